@@ -1,0 +1,56 @@
+"""Pod counts by topology domain, which spreading and pod affinity share."""
+
+import numpy as np
+
+from kuberth.framework import Ints, Mask, Nodes, PodQuery
+
+
+class DomainCounts:
+    """How many pods of a kind are in each domain, where a domain is the nodes with one value of a label.
+
+    Each of `nodes` sees the snapshot plus its own `with_pods` and `without_pods` changes, and nobody
+    else's. That is what lets nomination and preemption try all their nodes in one call.
+    """
+
+    def __init__(self, nodes: Nodes, query: PodQuery, topology_key: str, eligible: Mask | None = None) -> None:
+        """`eligible`, over `nodes.all`, limits which nodes' pods count and which domains exist."""
+        everyone = nodes.all
+        label = everyone.label(topology_key)
+        placed = everyone.count_pods(query)
+        self._all_codes = label.codes
+        self._eligible = label.exists() if eligible is None else eligible & label.exists()
+        self._totals = np.bincount(label.codes, placed * self._eligible, label.code_count).astype(np.int64)
+        self._codes = label.codes[nodes.rows]
+        self._own_change: Ints | int = 0
+        if nodes.changes:
+            self._own_change = (nodes.count_pods(query) - placed[nodes.rows]) * self._eligible[nodes.rows]
+
+    @property
+    def has_key(self) -> Mask:
+        return self._codes > 0
+
+    def here(self) -> Ints:
+        """The count in each node's domain, and 0 for a node without the key."""
+        return self._totals.take(self._codes) + self._own_change
+
+    def everywhere(self) -> Ints | int:
+        """The count over all domains."""
+        return int(self._totals.sum()) + self._own_change
+
+    def lowest(self, min_domains: int) -> Ints | int:
+        """The count in the emptiest domain, or 0 if there are fewer than `min_domains`."""
+        exists = np.zeros(len(self._totals), dtype=np.bool_)
+        exists[self._all_codes[self._eligible]] = True
+        totals = self._totals[exists]
+        if len(totals) < max(min_domains, 1):
+            return 0
+        if isinstance(self._own_change, int):
+            return int(totals.min())
+
+        lowest, runner_up = np.partition(np.append(totals, np.iinfo(np.int64).max), 1)[:2]
+        before = self._totals.take(self._codes)
+        in_other_domains = np.where(before == lowest, runner_up, lowest)
+        lowest_for_each: Ints = np.where(
+            exists.take(self._codes), np.minimum(in_other_domains, before + self._own_change), lowest
+        )
+        return lowest_for_each

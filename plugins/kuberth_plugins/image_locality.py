@@ -1,0 +1,31 @@
+"""Prefers nodes that already have the pod's images."""
+
+import numpy as np
+
+from kuberth.framework import MAX_NODE_SCORE, CycleState, Ints, Nodes, PodInfo, ScorePlugin
+
+_MIN_BYTES = 23 * 2**20
+_MAX_BYTES_A_CONTAINER = 1000 * 2**20
+
+
+class ImageLocality(ScorePlugin):
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        containers = pod.spec.init_containers + pod.spec.containers
+        most = _MAX_BYTES_A_CONTAINER * len(containers)
+        present = np.zeros(len(nodes), dtype=np.int64)
+        found = False
+        for container in containers:
+            name = _with_tag(container.image)
+            if image := nodes.image_state(name):
+                # A rare image counts for less, or its few nodes would attract every replica.
+                spread = image.node_count / len(nodes.all)
+                present += nodes.has_image(name) * min(int(image.size * spread), most)
+                found = True
+        if not found:
+            return present
+        present = present.clip(_MIN_BYTES, most)
+        return MAX_NODE_SCORE * (present - _MIN_BYTES) // (most - _MIN_BYTES)
+
+
+def _with_tag(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,57 @@
+"""Prefers nodes where the pod would leave each resource about equally used."""
+
+import numpy as np
+
+from kuberth.framework import (
+    MAX_NODE_SCORE,
+    CycleState,
+    Ints,
+    Nodes,
+    PluginArgs,
+    PodInfo,
+    PreScorePlugin,
+    ScorePlugin,
+    Status,
+)
+from kuberth_plugins.node_resources.resources import CPU_AND_MEMORY, ResourceSpec, scored
+
+
+class NodeResourcesBalancedAllocationArgs(PluginArgs, frozen=True):
+    resources: tuple[ResourceSpec, ...] = CPU_AND_MEMORY
+
+    def __post_init__(self) -> None:
+        if any(each.weight > 1 for each in self.resources):
+            raise ValueError("resources: every weight must be 1")
+        if len({each.name for each in self.resources}) < len(self.resources):
+            raise ValueError("resources: a name is listed twice")
+
+
+class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
+    args: NodeResourcesBalancedAllocationArgs
+
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
+        # Pods that request nothing change no balance, so they would all pile onto the same node.
+        requests_some = any(pod.requests.get(each.name) for each in scored(self.args.resources, pod.requests))
+        return None if requests_some else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        fractions, present = [], []
+        for resource in scored(self.args.resources, pod.requests):
+            allocatable = nodes.allocatable(resource.name)
+            requested = nodes.requested(resource.name) + pod.requests.get(resource.name, 0)
+            fractions.append(np.minimum(requested, allocatable) / np.maximum(allocatable, 1))
+            present.append(allocatable > 0)
+        if len(fractions) < 2:
+            return np.full(len(nodes), MAX_NODE_SCORE)
+
+        # The order of the float operations is upstream's, since truncation shows the last bit.
+        if len(fractions) == 2:
+            deviation = np.abs((fractions[0] - fractions[1]) / 2) * (present[0] & present[1])
+        else:
+            shares, has = np.array(fractions), np.array(present)
+            count = np.maximum(has.sum(axis=0), 1)
+            deviation = np.sqrt((((shares - shares.sum(axis=0) / count) * has) ** 2).sum(axis=0) / count)
+            half_gap = (shares.max(axis=0) - shares.min(axis=0, where=has, initial=1.0)) / 2
+            deviation = np.where(count == 2, half_gap, deviation)
+        scores: Ints = ((1 - deviation) * MAX_NODE_SCORE).astype(np.int64)
+        return scores

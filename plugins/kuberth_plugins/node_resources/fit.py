@@ -1,0 +1,96 @@
+"""Keeps a pod off nodes that lack room for it, and scores the rest by how full they would be."""
+
+from collections.abc import Iterator, Mapping
+
+from kuberth.framework import (
+    Action,
+    ClusterEvent,
+    CycleState,
+    FilterPlugin,
+    Ints,
+    Nodes,
+    PluginArgs,
+    PodInfo,
+    PreFilterPlugin,
+    PreScorePlugin,
+    Rejection,
+    ScorePlugin,
+    Status,
+)
+from kuberth.objects import NODES, PODS, Node, is_extended_resource, pod_requests
+from kuberth_plugins.node_resources.resources import BASIC_RESOURCES, is_scalar, scored
+from kuberth_plugins.node_resources.strategies import ScoringStrategy, Usage
+
+REQUEST_KEY = "request"
+"""In the cycle state: the amounts that Filter checks."""
+
+_TOO_MANY_PODS = Status.unschedulable("Too many pods")
+
+
+class NodeResourcesFitArgs(PluginArgs, frozen=True):
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+    scoring_strategy: ScoringStrategy = ScoringStrategy()
+
+    def __post_init__(self) -> None:
+        if any("/" in group for group in self.ignored_resource_groups):
+            raise ValueError("ignoredResourceGroups: a group is the part of a resource's name before the '/'")
+
+
+class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+    args: NodeResourcesFitArgs
+
+    def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
+        state.write(REQUEST_KEY, self._checked_request(pod))
+
+    def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        yield nodes.requested("pods") >= nodes.allocatable("pods"), _TOO_MANY_PODS
+        for name, amount in (state.read(REQUEST_KEY, None) or self._checked_request(pod)).items():
+            allocatable = nodes.allocatable(name)
+            short = allocatable - nodes.requested(name) < amount
+            if short.any():
+                yield short, Status.unschedulable(f"Insufficient {name}")
+                yield allocatable < amount, Status.unresolvable(f"Insufficient {name}")
+
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
+        """Nothing to prepare. Upstream has this point, so configurations may list it."""
+
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        requests = pod.non_zero_requests
+        if pod.spec.resources.requests:
+            # Upstream's score overlooks the incoming pod's own pod-level requests.
+            requests = pod_requests(pod.pod, non_zero=True, pod_level=False)
+        usages = []
+        for resource in scored(self.args.scoring_strategy.resources, requests):
+            name = resource.name
+            placed = nodes.non_zero_requested(name) if name in ("cpu", "memory") else nodes.requested(name)
+            usages.append(Usage(resource.weight or 1, placed + requests.get(name, 0), nodes.allocatable(name)))
+        return self.args.scoring_strategy.score(usages, len(nodes))
+
+    def events_to_register(self) -> list[ClusterEvent]:
+        return [
+            ClusterEvent(PODS, Action.DELETE | Action.UPDATE_POD_SCALE_DOWN, self._room_was_freed),
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_ALLOCATABLE, self._node_grew),
+        ]
+
+    def _checked_request(self, pod: PodInfo) -> Mapping[str, int]:
+        return {name: amount for name, amount in pod.requests.items() if amount > 0 and self._is_checked(name)}
+
+    def _is_checked(self, name: str) -> bool:
+        if is_extended_resource(name):
+            group = name.partition("/")[0]
+            return name not in self.args.ignored_resources and group not in self.args.ignored_resource_groups
+        return name in BASIC_RESOURCES or is_scalar(name)
+
+    def _room_was_freed(self, pod: PodInfo, old: PodInfo, new: PodInfo | None) -> bool:
+        return self._could_fit(pod, old.node_name)
+
+    def _node_grew(self, pod: PodInfo, old: Node | None, new: Node) -> bool:
+        return self._could_fit(pod, new.metadata.name)
+
+    def _could_fit(self, pod: PodInfo, node_name: str) -> bool:
+        """Whether the node could ever hold the pod. How much of it preemption may free is not known here."""
+        node = self.handle.nodes.get(node_name)
+        return node is not None and all(
+            amount <= node.allocatable.get(name, 0) for name, amount in self._checked_request(pod).items()
+        )

@@ -1,0 +1,35 @@
+"""Which resources the scheduler tracks, and which of them a score looks at."""
+
+from collections.abc import Iterable, Mapping
+from typing import Annotated
+
+from msgspec import Meta
+
+from kuberth.framework import PluginArgs
+from kuberth.objects import is_extended_resource
+
+BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+
+class ResourceSpec(PluginArgs, frozen=True):
+    name: str
+    weight: Annotated[int, Meta(ge=0, le=100)] = 1
+    """0 means 1."""
+
+
+CPU_AND_MEMORY = (ResourceSpec("cpu"), ResourceSpec("memory"))
+
+
+def is_scalar(name: str) -> bool:
+    return (
+        is_extended_resource(name) or "kubernetes.io/" in name or name.startswith(("hugepages-", "attachable-volumes-"))
+    )
+
+
+def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[ResourceSpec]:
+    """A scalar resource counts only for pods that want it, so that others are not drawn to GPU nodes."""
+    return [
+        each
+        for each in resources or CPU_AND_MEMORY
+        if each.name in BASIC_RESOURCES or (requests.get(each.name) and is_scalar(each.name))
+    ]

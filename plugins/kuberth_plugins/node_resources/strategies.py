@@ -1,0 +1,86 @@
+"""NodeResourcesFit's scoring strategies, in Go's integer arithmetic."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta
+
+from kuberth.framework import MAX_NODE_SCORE, Ints, PluginArgs
+from kuberth_plugins.node_resources.resources import CPU_AND_MEMORY, ResourceSpec
+
+_MAX_SHAPE_SCORE = 10
+_EXACT_IN_FLOAT = 2**53 // MAX_NODE_SCORE
+
+
+class ShapePoint(PluginArgs, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)] = 0
+    score: Annotated[int, Meta(ge=0, le=_MAX_SHAPE_SCORE)] = 0
+
+
+class RequestedToCapacityRatio(PluginArgs, frozen=True):
+    shape: Annotated[tuple[ShapePoint, ...], Meta(min_length=1)]
+
+    def __post_init__(self) -> None:
+        if any(left.utilization >= right.utilization for left, right in pairwise(self.shape)):
+            raise ValueError("shape: utilization must rise from each point to the next")
+
+
+class Usage(NamedTuple):
+    """One resource on each node, as it would be with the pod there."""
+
+    weight: int
+    requested: Ints
+    allocatable: Ints
+
+
+class ScoringStrategy(PluginArgs, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[ResourceSpec, ...] = CPU_AND_MEMORY
+    requested_to_capacity_ratio: RequestedToCapacityRatio | None = None
+
+    def __post_init__(self) -> None:
+        if self.type == "RequestedToCapacityRatio" and self.requested_to_capacity_ratio is None:
+            raise ValueError("requestedToCapacityRatio.shape is required for this type")
+
+    def score(self, usages: list[Usage], node_count: int) -> Ints:
+        """The weighted mean over the resources that each node has."""
+        ratio = self.requested_to_capacity_ratio if self.type == "RequestedToCapacityRatio" else None
+        total = np.zeros(node_count, dtype=np.int64)
+        weights = np.zeros(node_count, dtype=np.int64)
+        for weight, requested, allocatable in usages:
+            used = np.minimum(requested, allocatable)
+            scores = _percent(allocatable - used if self.type == "LeastAllocated" else used, allocatable)
+            counts = allocatable > 0
+            if ratio:
+                scores = _score_by_utilization(ratio.shape).take(scores) * counts
+                counts = scores > 0
+            total += scores * weight
+            weights += counts * weight
+        mean = total / np.maximum(weights, 1)
+        return (mean + 0.5 if ratio else mean).astype(np.int64)
+
+
+def _percent(part: Ints, whole: Ints) -> Ints:
+    """`part * 100 // whole` for `0 <= part <= whole`, and 0 where `whole` is 0."""
+    whole = np.maximum(whole, 1)
+    # Dividing floats is several times faster than dividing integers, and exact below 82 TiB.
+    percent: Ints = (part * float(MAX_NODE_SCORE) / whole).astype(np.int64)
+    if whole.max() > _EXACT_IN_FLOAT:
+        huge = whole > _EXACT_IN_FLOAT
+        percent[huge] = part[huge].astype(object) * MAX_NODE_SCORE // whole[huge].astype(object)
+    return percent
+
+
+@lru_cache(maxsize=64)
+def _score_by_utilization(shape: tuple[ShapePoint, ...]) -> Ints:
+    scale = MAX_NODE_SCORE // _MAX_SHAPE_SCORE
+    scores = np.full(101, shape[-1].score * scale)
+    scores[: shape[0].utilization + 1] = shape[0].score * scale
+    for left, right in pairwise(shape):
+        rise, run = (right.score - left.score) * scale, right.utilization - left.utilization
+        for step in range(1, run + 1):
+            # int() truncates toward zero on a falling slope, as Go does and // does not.
+            scores[left.utilization + step] = left.score * scale + int(rise * step / run)
+    return scores

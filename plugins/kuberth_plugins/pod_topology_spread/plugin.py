@@ -1,0 +1,150 @@
+"""The filter for `DoNotSchedule` constraints, and the score for `ScheduleAnyway` ones."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kuberth.framework import (
+    MAX_NODE_SCORE,
+    Action,
+    ClusterEvent,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Ints,
+    Mask,
+    Nodes,
+    PodInfo,
+    PreFilterPlugin,
+    PreScorePlugin,
+    Rejection,
+    ScorePlugin,
+    Status,
+)
+from kuberth.objects import NODES, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, Node
+from kuberth_plugins.domains import DomainCounts
+from kuberth_plugins.node_affinity import matches_node_affinity
+from kuberth_plugins.pod_topology_spread.constraints import (
+    HOSTNAME,
+    Constraint,
+    ConstraintFinder,
+    PodTopologySpreadArgs,
+)
+from kuberth_plugins.taint_toleration import barred_by_taints
+
+_HARD = "DoNotSchedule"
+_SOFT = "ScheduleAnyway"
+
+_SKEWED = Status.unschedulable("node(s) didn't match pod topology spread constraints")
+_MISSING_LABEL = Status.unresolvable(f"{_SKEWED.message} (missing required label)")
+
+
+class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
+    args: PodTopologySpreadArgs
+
+    def __init__(self, args: PodTopologySpreadArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._finder = ConstraintFinder(args, handle)
+
+    def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
+        return None if self._constraints(state, pod, _HARD) else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        constraints = self._constraints(state, pod, _HARD)
+        has_keys = _has_every_key(nodes.all, constraints)
+        undecided = np.ones(len(nodes), dtype=np.bool_)
+        for constraint in constraints:
+            rule = constraint.rule
+            eligible = has_keys & _included(constraint, pod, nodes.all)
+            counts = DomainCounts(nodes, constraint.peers, rule.topology_key, eligible)
+            yield undecided & ~counts.has_key, _MISSING_LABEL
+            undecided &= counts.has_key
+            skewed = counts.here() + constraint.selects_itself - counts.lowest(rule.min_domains) > rule.max_skew
+            yield undecided & skewed, _SKEWED
+            undecided &= ~skewed
+
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
+        return None if self._constraints(state, pod, _SOFT) else Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        """How crowded each node's domains are. Normalising turns this around."""
+        everyone = nodes.all
+        considered = self._considered(state, pod, everyone)
+        rated = considered[nodes.rows]
+        crowding = np.zeros(len(nodes))
+        for constraint in self._constraints(state, pod, _SOFT):
+            key = constraint.rule.topology_key
+            label = nodes.label(key)
+            if key == HOSTNAME:
+                domains, peers = int(np.count_nonzero(rated)), nodes.count_pods(constraint.peers)
+            else:
+                domains = int(np.count_nonzero(np.bincount(label.codes[rated])))
+                eligible = considered & _included(constraint, pod, everyone)
+                peers = DomainCounts(nodes, constraint.peers, key, eligible).here()
+            crowding += (peers * math.log(domains + 2) + (constraint.rule.max_skew - 1)) * label.exists()
+        return (crowding + 0.5).astype(np.int64) * rated
+
+    def normalize_score(self, state: CycleState, pod: PodInfo, nodes: Nodes, scores: Ints) -> Ints:
+        rated = self._considered(state, pod, nodes)
+        highest = int(scores.max())
+        if highest == 0:
+            return rated * MAX_NODE_SCORE
+        lowest = int(scores[rated].min())
+        return MAX_NODE_SCORE * (highest + lowest - scores) // highest * rated
+
+    def events_to_register(self) -> list[ClusterEvent]:
+        peer_changes = Action.ADD | Action.DELETE | Action.UPDATE_LABEL | Action.UPDATE_POD_TERMINATING
+        node_changes = Action.ADD | Action.DELETE | Action.UPDATE_LABEL | Action.UPDATE_NODE_TAINT
+        events = [
+            ClusterEvent(PODS, peer_changes, self._peer_changed),
+            ClusterEvent(NODES, node_changes, self._domain_changed),
+        ]
+        if any(rule.when_unsatisfiable == _HARD for rule in self.args.default_constraints):
+            owners = (SERVICES, REPLICATION_CONTROLLERS, REPLICA_SETS, STATEFUL_SETS)
+            events += [ClusterEvent(resource, Action.ALL, _selector_changed) for resource in owners]
+        return events
+
+    def _constraints(self, state: CycleState, pod: PodInfo, kind: str) -> Sequence[Constraint]:
+        constraints: Sequence[Constraint] | None = state.read(kind, None)
+        if constraints is None:
+            constraints = self._finder.find(pod, kind)
+            state.write(kind, constraints)
+        return constraints
+
+    def _considered(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Mask:
+        """The system defaults also spread over nodes that have no zone. Other constraints need every key."""
+        if self.args.defaulting_type == "System" and not pod.spec.topology_spread_constraints:
+            return np.ones(len(nodes), dtype=np.bool_)
+        return _has_every_key(nodes, self._constraints(state, pod, _SOFT))
+
+    def _peer_changed(self, pod: PodInfo, old: PodInfo | None, new: PodInfo | None) -> bool:
+        return any(
+            bool(old and each.peers.count(old)) != bool(new and each.peers.count(new))
+            for each in self._finder.find(pod, _HARD)
+        )
+
+    def _domain_changed(self, pod: PodInfo, old: Node | None, new: Node | None) -> bool:
+        # Any label or taint of such a node can decide, through the inclusion policies, whether it counts.
+        keys = {each.rule.topology_key for each in self._finder.find(pod, _HARD)}
+        return any(node is not None and keys <= node.metadata.labels.keys() for node in (old, new))
+
+
+def _selector_changed(pod: PodInfo, old: object, new: object) -> bool:
+    return not pod.spec.topology_spread_constraints and getattr(old, "spec", None) != getattr(new, "spec", None)
+
+
+def _has_every_key(nodes: Nodes, constraints: Sequence[Constraint]) -> Mask:
+    has_keys = np.ones(len(nodes), dtype=np.bool_)
+    for constraint in constraints:
+        has_keys &= nodes.label(constraint.rule.topology_key).exists()
+    return has_keys
+
+
+def _included(constraint: Constraint, pod: PodInfo, nodes: Nodes) -> Mask:
+    included = np.ones(len(nodes), dtype=np.bool_)
+    if constraint.rule.node_affinity_policy == "Honor":
+        included &= matches_node_affinity(pod, nodes)
+    if constraint.rule.node_taints_policy == "Honor":
+        included &= ~barred_by_taints(pod, nodes)
+    return included

@@ -1,0 +1,3 @@
+from kuberth.cli import main
+
+main()

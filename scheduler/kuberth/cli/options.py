@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from kuberth.config.loading import REPLACE_FLAG
+
+ReplaceDefaultScheduler = Annotated[
+    bool,
+    typer.Option(
+        REPLACE_FLAG,
+        help="Allow the profile name default-scheduler and the Lease kube-scheduler. Stop kube-scheduler first.",
+    ),
+]

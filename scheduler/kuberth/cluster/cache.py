@@ -1,0 +1,94 @@
+"""The scheduler's picture of the cluster: nodes, the pods on them, and the pods that it has assumed.
+
+Only the scheduling task writes here, and only between cycles, so the cache is also the cycle's snapshot.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from kuberth.cluster.node_entry import NodeEntry
+from kuberth.cluster.table import NodeTable
+from kuberth.cluster.view import NodesView
+from kuberth.framework import PodInfo
+from kuberth.objects import Node
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.table = NodeTable()
+        self.entries: dict[str, NodeEntry] = {}
+        """The table's nodes, and those that exist only as the `nodeName` of some pod."""
+        self.pods: dict[str, PodInfo] = {}
+        self.assumed: set[str] = set()
+        """UIDs of the pods that hold room here, but that the API server has not yet shown as bound."""
+
+    @property
+    def nodes(self) -> NodesView:
+        return NodesView(self.table)
+
+    def set_node(self, node: Node) -> None:
+        """Add or update a node. Raises ValueError, having changed nothing, if a quantity is not one."""
+        name = node.metadata.name
+        entry = self.entries.get(name) or NodeEntry(name, self.table.images)
+        entry.set_node(node)
+        self.entries[name] = entry
+        if entry.row is None:
+            self.table.add_node(entry)
+        else:
+            self.table.node_changed(entry.row)
+
+    def remove_node(self, name: str) -> None:
+        """Its pods are remembered until they are deleted too, since the node may come back."""
+        entry = self.entries.get(name)
+        if entry is not None and entry.row is not None:
+            self.table.remove_node(entry.row)
+            entry.set_node(Node())
+            self._forget_if_empty(entry)
+
+    def set_pod(self, pod: PodInfo) -> None:
+        """Add or update a bound pod. This confirms one that was assumed, wherever it really landed."""
+        self.remove_pod(pod.uid)
+        entry = self.entries.get(pod.node_name)
+        if entry is None:
+            entry = self.entries[pod.node_name] = NodeEntry(pod.node_name, self.table.images)
+        self.pods[pod.uid] = pod
+        self._change(entry, pod, 1)
+
+    def assume_pod(self, pod: PodInfo) -> None:
+        self.set_pod(pod)
+        self.assumed.add(pod.uid)
+
+    def remove_pod(self, uid: str) -> PodInfo | None:
+        pod = self.pods.pop(uid, None)
+        if pod is not None:
+            self.assumed.discard(uid)
+            entry = self.entries[pod.node_name]
+            self._change(entry, pod, -1)
+            self._forget_if_empty(entry)
+        return pod
+
+    @contextmanager
+    def what_if(self, add: Sequence[PodInfo], remove: Sequence[PodInfo]) -> Iterator[None]:
+        """Remove and add pods until the block ends. Adding a pod that is placed elsewhere moves it."""
+        with ExitStack() as undo:
+            for pod in (*remove, *add):
+                restore = self.assume_pod if pod.uid in self.assumed else self.set_pod
+                if (removed := self.remove_pod(pod.uid)) is not None:
+                    undo.callback(restore, removed)
+            for pod in add:
+                self.set_pod(pod)
+                undo.callback(self.remove_pod, pod.uid)
+            yield
+
+    def drop_unused_columns(self) -> None:
+        for cache in self.table.caches:
+            cache.drop_unused()
+
+    def _change(self, entry: NodeEntry, pod: PodInfo, sign: int) -> None:
+        entry.change(pod, sign)
+        if entry.row is not None:
+            self.table.pod_changed(entry.row, pod, sign)
+
+    def _forget_if_empty(self, entry: NodeEntry) -> None:
+        if entry.row is None and not entry.pods_by_uid:
+            del self.entries[entry.name]

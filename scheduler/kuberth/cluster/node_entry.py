@@ -1,0 +1,115 @@
+"""One node's own record. The columns are derived from these, and can always be rebuilt from them."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from kuberth.framework import ImageState, PodInfo
+from kuberth.objects import Node, Taint
+from kuberth.objects.quantity import MAX_AMOUNT, in_scheduling_units, in_thousandths
+
+
+class ImageIndex:
+    """How many nodes have each image. As upstream, an image's size is the first one reported."""
+
+    def __init__(self) -> None:
+        self.states: dict[str, ImageState] = {}
+
+    def replace(self, old: Mapping[str, int], new: Mapping[str, int]) -> None:
+        """A node that had the `old` image sizes now has the `new` ones."""
+        for name in new.keys() - old.keys():
+            size, node_count = self.states.get(name, (new[name], 0))
+            self.states[name] = ImageState(size, node_count + 1)
+        for name in old.keys() - new.keys():
+            size, node_count = self.states.pop(name)
+            if node_count > 1:
+                self.states[name] = ImageState(size, node_count - 1)
+
+
+class NodeEntry:
+    """The framework's NodeInfo. It exists without a Node while pods name one that has not arrived."""
+
+    __slots__ = (
+        "_images",
+        "allocatable",
+        "image_sizes",
+        "labels",
+        "name",
+        "node",
+        "non_zero_requested",
+        "pods_by_uid",
+        "requested",
+        "row",
+    )
+
+    def __init__(self, name: str, images: ImageIndex) -> None:
+        self.name = name
+        self.row: int | None = None
+        self.node = Node()
+        self.labels: Mapping[str, str] = {}
+        self.allocatable: Mapping[str, int] = {}
+        self.image_sizes: Mapping[str, int] = {}
+        self.pods_by_uid: dict[str, PodInfo] = {}
+        self.requested: dict[str, int] = {}
+        self.non_zero_requested: dict[str, int] = {}
+        self._images = images
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.node.metadata.annotations
+
+    @property
+    def taints(self) -> Sequence[Taint]:
+        return self.node.spec.taints
+
+    @property
+    def pods(self) -> Collection[PodInfo]:
+        return self.pods_by_uid.values()
+
+    @property
+    def image_states(self) -> Mapping[str, ImageState]:
+        return {name: self._images.states[name] for name in self.image_sizes}
+
+    def set_node(self, node: Node) -> None:
+        """Raises ValueError, having changed nothing, if a quantity is not one."""
+        amounts = in_scheduling_units(in_thousandths(node.status.allocatable))
+        # One short of saturation, so that a request too large to hold exactly never seems to fit.
+        self.allocatable = {name: min(amount, MAX_AMOUNT - 1) for name, amount in amounts.items()}
+        if node.status.images != self.node.status.images:
+            sizes = {name: image.size_bytes for image in node.status.images for name in image.names or ()}
+            self._images.replace(self.image_sizes, sizes)
+            self.image_sizes = sizes
+        self.node = node
+        self.labels = node.metadata.labels
+
+    def change(self, pod: PodInfo, sign: int) -> None:
+        """Add (1) or remove (-1) a pod."""
+        if sign > 0:
+            self.pods_by_uid[pod.uid] = pod
+        else:
+            pod = self.pods_by_uid.pop(pod.uid)
+        _accumulate(self.requested, pod.requests.items(), sign)
+        _accumulate(self.non_zero_requested, pod.non_zero_requests.items(), sign)
+        _accumulate(self.requested, [("pods", 1)], sign)
+
+    def copy(self) -> "NodeEntry":
+        """A copy whose pods can change without the cluster knowing."""
+        copy = object.__new__(NodeEntry)
+        for slot in self.__slots__:
+            setattr(copy, slot, getattr(self, slot))
+        copy.pods_by_uid = dict(self.pods_by_uid)
+        copy.requested = dict(self.requested)
+        copy.non_zero_requested = dict(self.non_zero_requested)
+        return copy
+
+    def __deepcopy__(self, memo: object) -> "NodeEntry":
+        return self
+
+    def __repr__(self) -> str:
+        return f"<NodeInfo {self.name}>"
+
+
+def _accumulate(totals: dict[str, int], amounts: Iterable[tuple[str, int]], sign: int) -> None:
+    for name, amount in amounts:
+        if total := totals.get(name, 0) + sign * amount:
+            totals[name] = total
+        else:
+            totals.pop(name, None)

@@ -1,0 +1,73 @@
+"""Pods added to or taken from many nodes at once, without touching the table underneath."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from kuberth.cluster.node_entry import NodeEntry
+from kuberth.cluster.table import NodeTable
+from kuberth.framework import AffinityTerm, Ints, PodInfo, PodQuery
+
+
+class Overlay:
+    """Answers NodeTable's questions about pods. Overlays stack, and each remembers the columns it has made."""
+
+    def __init__(self, table: NodeTable, base: "NodeTable | Overlay", pods: Sequence[PodInfo], sign: int) -> None:
+        self._base = base
+        self._pods = [pod for pod in pods if pod.node_name in table.row_of]
+        self._rows = [table.row_of[pod.node_name] for pod in self._pods]
+        self._sign = sign
+        self._columns: dict[Hashable, Ints] = {}
+        self._entries: dict[int, NodeEntry] = {}
+        earlier = base.changes if isinstance(base, Overlay) else ()
+        self.changes: tuple[tuple[int, Sequence[PodInfo]], ...] = (*earlier, (sign, self._pods))
+
+    def entry(self, row: int) -> NodeEntry:
+        if row not in self._pods_by_row:
+            return self._base.entry(row)
+        if row not in self._entries:
+            entry = self._entries[row] = self._base.entry(row).copy()
+            for pod in self._pods_by_row[row]:
+                entry.change(pod, self._sign)
+        return self._entries[row]
+
+    def requested(self, resource: str) -> Ints:
+        return self._column(
+            ("requested", resource),
+            lambda: self._base.requested(resource),
+            lambda pod: 1 if resource == "pods" else pod.requests.get(resource, 0),
+        )
+
+    def non_zero_requested(self, resource: str) -> Ints:
+        return self._column(
+            ("non_zero_requested", resource),
+            lambda: self._base.non_zero_requested(resource),
+            lambda pod: pod.non_zero_requests.get(resource, 0),
+        )
+
+    def count(self, query: PodQuery) -> Ints:
+        return self._column(query, lambda: self._base.count(query), query.count)
+
+    def terms_about(self, pod: PodInfo, namespace_labels: Mapping[str, str]) -> list[AffinityTerm]:
+        terms = set(self._base.terms_about(pod, namespace_labels))
+        if self._sign > 0:
+            added = {term for other in self._pods for term in other.affinity_terms}
+            terms.update(term for term in added if term.selects(pod, namespace_labels))
+        return list(terms)
+
+    def _column(self, key: Hashable, base: Callable[[], Ints], share: Callable[[PodInfo], int]) -> Ints:
+        if key not in self._columns:
+            column = base().copy()
+            shares = np.fromiter(map(share, self._pods), dtype=np.int64, count=len(self._pods))
+            np.add.at(column, np.array(self._rows, dtype=np.int64), self._sign * shares)
+            column.flags.writeable = False
+            self._columns[key] = column
+        return self._columns[key]
+
+    @cached_property
+    def _pods_by_row(self) -> dict[int, list[PodInfo]]:
+        by_row: dict[int, list[PodInfo]] = {}
+        for row, pod in zip(self._rows, self._pods, strict=True):
+            by_row.setdefault(row, []).append(pod)
+        return by_row

@@ -1,0 +1,148 @@
+"""The nodes as a table of columns, kept in step with the nodes' records.
+
+Rows are dense: the last node moves into the row of one that leaves. A column over the whole cluster is
+then a slice of its array, with nothing to gather or mask.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from kuberth.cluster.columns import AmountColumn, AttributeColumn, Column, ColumnCache
+from kuberth.cluster.node_entry import ImageIndex, NodeEntry
+from kuberth.cluster.pod_index import PodIndex, TagWatchers
+from kuberth.framework import AffinityTerm, Ints, PodInfo, PodQuery
+
+_COLUMN_LIMIT = 1024
+"""Of each kind. At 5,000 nodes a column takes 64 KiB at most."""
+
+AttributeKey = str | Callable[[Any], Hashable]
+"""A label's key, or a function of the NodeInfo."""
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.entries: list[NodeEntry] = []
+        self.row_of: dict[str, int] = {}
+        self.images = ImageIndex()
+        self.pods = PodIndex(lambda: (pod for entry in self.entries for pod in entry.pods))
+        self.queries: TagWatchers[PodQuery] = TagWatchers()
+        self.version = 0
+        """Rises whenever a node is added, changed or removed."""
+        self._capacity = 64
+
+        self.allocatable = self._amounts(lambda entry: entry.allocatable)
+        self.requests = self._amounts(lambda entry: entry.requested)
+        self.non_zero_requests = self._amounts(lambda entry: entry.non_zero_requested)
+        self.attributes = ColumnCache(self._build_attribute, _COLUMN_LIMIT)
+        self.counts = ColumnCache(self._build_count, _COLUMN_LIMIT, on_drop=self.queries.remove)
+        self.caches: tuple[ColumnCache[Any, Any], ...] = (
+            self.allocatable,
+            self.requests,
+            self.non_zero_requests,
+            self.attributes,
+            self.counts,
+        )
+
+    # What depends on the pods. An Overlay answers the same questions with pods added or removed.
+
+    def entry(self, row: int) -> NodeEntry:
+        return self.entries[row]
+
+    def requested(self, resource: str) -> Ints:
+        return self.requests.get(resource).read_only
+
+    def non_zero_requested(self, resource: str) -> Ints:
+        return self.non_zero_requests.get(resource).read_only
+
+    def count(self, query: PodQuery) -> Ints:
+        return self.counts.get(query).read_only
+
+    def terms_about(self, pod: PodInfo, namespace_labels: Mapping[str, str]) -> list[AffinityTerm]:
+        return self.pods.terms_about(pod, namespace_labels)
+
+    # Changes
+
+    def add_node(self, entry: NodeEntry) -> None:
+        if len(self.entries) == self._capacity:
+            self._capacity *= 2
+            for cache in self.caches:
+                cache.drop_all()
+        entry.row = self.row_of[entry.name] = len(self.entries)
+        self.entries.append(entry)
+        self.node_changed(entry.row)
+        self._refresh_usage(entry.row)
+        for pod in entry.pods:
+            self._index(entry.row, pod, 1)
+
+    def node_changed(self, row: int) -> None:
+        self.version += 1
+        for amounts in self.allocatable:
+            amounts.refresh(row, self.entries[row])
+        for key, attribute in list(self.attributes.columns.items()):
+            try:
+                attribute.refresh(row, self.entries[row])
+            except Exception:  # a plugin's function: rebuilding the column will fail that plugin's attempt
+                self.attributes.drop(key)
+
+    def remove_node(self, row: int) -> None:
+        self.version += 1
+        entry = self.entries[row]
+        for pod in entry.pods:
+            self._index(row, pod, -1)
+        for attribute in self.attributes:
+            attribute.clear(row)
+
+        last = self.entries.pop()
+        for cache in self.caches:
+            for column in cache:
+                column.move(len(self.entries), row)
+        if last is not entry:
+            self.entries[row] = last
+            last.row = self.row_of[last.name] = row
+        entry.row = None
+        del self.row_of[entry.name]
+
+    def pod_changed(self, row: int, pod: PodInfo, sign: int) -> None:
+        """The node's record has gained (1) or lost (-1) a pod."""
+        self._refresh_usage(row)
+        self._index(row, pod, sign)
+
+    def _refresh_usage(self, row: int) -> None:
+        entry = self.entries[row]
+        for amounts in self.requests:
+            amounts.refresh(row, entry)
+        for amounts in self.non_zero_requests:
+            amounts.refresh(row, entry)
+
+    def _index(self, row: int, pod: PodInfo, sign: int) -> None:
+        tags = pod.tags()
+        if sign > 0:
+            self.pods.add(pod, tags)
+        else:
+            self.pods.remove(pod, tags)
+        for query in self.queries.concerned_by(tags):
+            try:
+                self.counts.columns[query].array[row] += sign * query.count(pod)
+            except Exception:  # a plugin's query, as in node_changed
+                self.counts.drop(query)
+
+    # Building columns
+
+    def _amounts(self, read: Callable[[NodeEntry], Mapping[str, int]]) -> ColumnCache[str, AmountColumn]:
+        def build(resource: str) -> AmountColumn:
+            return AmountColumn(self._capacity, self.entries, lambda entry: read(entry).get(resource, 0))
+
+        return ColumnCache(build, _COLUMN_LIMIT)
+
+    def _build_attribute(self, key: AttributeKey) -> AttributeColumn:
+        read = (lambda entry: entry.labels.get(key)) if isinstance(key, str) else key
+        return AttributeColumn(self._capacity, self.entries, read)
+
+    def _build_count(self, query: PodQuery) -> Column:
+        column = Column(self._capacity)
+        tags = self.pods.rarest(query.required_tags())
+        for pod in self.pods.with_any(tags):
+            if count := query.count(pod):
+                column.array[self.row_of[pod.node_name]] += count
+        self.queries.add(query, tags)
+        return column

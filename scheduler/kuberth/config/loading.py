@@ -1,0 +1,120 @@
+"""From a file, or no file, to a checked configuration."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kuberth.config.errors import InputError, unknown
+from kuberth.config.profiles import Profile, resolve_profile
+from kuberth.config.registry import Registry
+from kuberth.config.schema import API_VERSION, DEFAULT_NAME, KubeSchedulerConfiguration, KubeSchedulerProfile
+from kuberth.config.strict import convert_strictly
+from kuberth.config.yaml_documents import parse_documents, read_file
+from kuberth.framework.plugins import EXTENSION_POINTS
+
+MAX_CONFIG_BYTES = 2**20
+REPLACE_FLAG = "--replace-default-scheduler"
+HEADER = {"apiVersion": API_VERSION, "kind": "KubeSchedulerConfiguration"}
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: KubeSchedulerConfiguration
+    profiles: tuple[Profile, ...]
+    warnings: tuple[str, ...]
+
+    def effective(self) -> dict[str, Any]:
+        """The configuration with every default filled in, in the form of the file."""
+        document: dict[str, Any] = msgspec.to_builtins(self.settings)
+        document["profiles"] = [_effective_profile(profile) for profile in self.profiles]
+        return document
+
+
+@dataclass(frozen=True)
+class ConfigLoader:
+    """Its methods raise InputError."""
+
+    registry: Registry
+    replace_default_scheduler: bool = False
+
+    def load(self, path: Path | None) -> Config:
+        if path is None:
+            return self.resolve(HEADER)
+        return self.parse(read_file(path, MAX_CONFIG_BYTES), str(path))
+
+    def parse(self, content: bytes | str, source: str) -> Config:
+        try:
+            documents = parse_documents(content)
+            if len(documents) != 1:
+                raise InputError(f"expected one KubeSchedulerConfiguration, but found {len(documents)} documents")
+            return self.resolve(documents[0])
+        except InputError as error:
+            raise error.within(source) from error.__cause__
+
+    def resolve(self, document: Any) -> Config:
+        for field, expected in HEADER.items():
+            if not isinstance(document, dict) or document.get(field) != expected:
+                found = document.get(field) if isinstance(document, dict) else None
+                raise InputError(f"expected {expected!r}, but found {repr(found) if found else 'none'}", field)
+        settings = convert_strictly(document, KubeSchedulerConfiguration)
+
+        profiles: list[Profile] = []
+        for position, source in enumerate(settings.profiles or [KubeSchedulerProfile()]):
+            path = f"profiles[{position}]"
+            percentage = source.percentage_of_nodes_to_score
+            profile = resolve_profile(
+                source,
+                name=source.scheduler_name or DEFAULT_NAME,
+                percentage=settings.percentage_of_nodes_to_score if percentage is None else percentage,
+                registry=self.registry,
+                path=path,
+            )
+            _check_beside(profile, profiles, path)
+            self._check_not_taken(profile.name == "default-scheduler", "name", f"{path}.schedulerName")
+            profiles.append(profile)
+
+        election = settings.leader_election
+        takes_lease = election.leader_elect and election.resource_name == "kube-scheduler"
+        self._check_not_taken(takes_lease, "Lease", "leaderElection.resourceName")
+        return Config(settings, tuple(profiles), tuple(self._disabled_but_unknown(settings)))
+
+    def _check_not_taken(self, taken: bool, what: str, where: str) -> None:
+        if taken and not self.replace_default_scheduler:
+            cause = f"this is kube-scheduler's {what}; choose another, or pass {REPLACE_FLAG} to take its place"
+            raise InputError(cause, where)
+
+    def _disabled_but_unknown(self, settings: KubeSchedulerConfiguration) -> Iterator[str]:
+        """Not an error, because files written for older releases disable plugins that are long gone."""
+        known = self.registry.names
+        for position, profile in enumerate(settings.profiles):
+            for point in ("multiPoint", *EXTENSION_POINTS):
+                for ref in profile.plugins.at(point).disabled:
+                    if ref.name != "*" and ref.name not in known:
+                        yield f"profiles[{position}].plugins.{point}.disabled: {unknown('plugin', ref.name, known)}"
+
+
+def _check_beside(profile: Profile, earlier: list[Profile], path: str) -> None:
+    if any(other.name == profile.name for other in earlier):
+        raise InputError(f"there is already a profile named {profile.name!r}", f"{path}.schedulerName")
+    if earlier:
+        [sort], [first_sort] = profile.points["queueSort"], earlier[0].points["queueSort"]
+        if profile.plugins[sort] != earlier[0].plugins[first_sort]:
+            cause = f"profiles share one queue, so all must sort it with {first_sort} and the same args"
+            raise InputError(cause, f"{path}.plugins.queueSort")
+
+
+def _effective_profile(profile: Profile) -> dict[str, Any]:
+    def ref(point: str, name: str) -> dict[str, Any]:
+        return {"name": name, "weight": profile.weights[name]} if point == "score" else {"name": name}
+
+    plugins = {point: {"enabled": [ref(point, name) for name in names]} for point, names in profile.points.items()}
+    args = {name: msgspec.to_builtins(choice.args) for name, choice in profile.plugins.items()}
+    return {
+        "schedulerName": profile.name,
+        "percentageOfNodesToScore": profile.percentage_of_nodes_to_score,
+        "plugins": {"multiPoint": {"disabled": [{"name": "*"}]}, **plugins},
+        "pluginConfig": [{"name": name, "args": each} for name, each in args.items() if each],
+    }

@@ -1,0 +1,51 @@
+"""Finds plugin classes by name. Built-in ones come through the same entry points as anyone else's."""
+
+from collections.abc import Iterable
+from importlib.metadata import entry_points
+from typing import Any, get_type_hints
+
+from kuberth.config.errors import InputError, unknown
+from kuberth.framework import Plugin
+from kuberth.framework.plugins import EXTENSION_POINTS
+
+ENTRY_POINT_GROUP = "kuberth.plugins"
+
+
+class Registry:
+    """An installed plugin is imported only when a profile names it, so a broken one harms nobody else."""
+
+    def __init__(self, plugins: Iterable[type[Plugin]] = ()) -> None:
+        self._installed = entry_points(group=ENTRY_POINT_GROUP)
+        self._classes = {plugin.name: plugin for plugin in plugins}
+
+    @property
+    def names(self) -> set[str]:
+        return self._installed.names | self._classes.keys()
+
+    def get(self, name: str) -> type[Plugin]:
+        if name not in self._classes:
+            self._classes[name] = self._load(name)
+        return self._classes[name]
+
+    def _load(self, name: str) -> type[Plugin]:
+        targets = {entry.value: entry for entry in self._installed.select(name=name)}
+        if not targets:
+            raise InputError(unknown("plugin", name, self.names))
+        if len(targets) > 1:
+            raise InputError(f"plugin {name!r} is installed twice: {' and '.join(sorted(targets))}")
+        [(target, entry)] = targets.items()
+        try:
+            loaded = entry.load()
+        except Exception as error:
+            raise InputError(f"plugin {name!r} could not be imported from {target}: {error!r}") from error
+        if not (isinstance(loaded, type) and issubclass(loaded, Plugin)):
+            raise InputError(f"plugin {name!r} points to {target}, which is not a Plugin class")
+        return loaded
+
+
+def points_of(plugin: type[Plugin]) -> list[str]:
+    return [point for point, base in EXTENSION_POINTS.items() if issubclass(plugin, base)]
+
+
+def args_type_of(plugin: type[Plugin]) -> Any:
+    return get_type_hints(plugin)["args"]

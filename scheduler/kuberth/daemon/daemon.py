@@ -1,0 +1,164 @@
+"""The life of one replica: sync, wait for the Lease, schedule, and stop cleanly."""
+
+import asyncio
+import contextlib
+import gc
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import version
+from random import Random
+from typing import Any
+
+import structlog
+from prometheus_client import ProcessCollector
+
+from kuberth.config.loading import Config
+from kuberth.daemon.endpoints import Checks, serve
+from kuberth.engine.clock import LoopClock
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.scheduler import Scheduler
+from kuberth.kube.connection import Connection
+from kuberth.kube.credentials import load_credentials
+from kuberth.kube.lease import Elector
+from kuberth.kube.port import KubePort, Timeouts
+
+SHUTDOWN_SECONDS = 25.0
+"""Inside the 30 seconds that a pod is given by default."""
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Options:
+    kubeconfig: str = ""
+    bind_address: str = "127.0.0.1"
+    port: int = 10251
+    timeouts: Timeouts = field(default_factory=Timeouts)
+    stuck_cycle_seconds: float = 60.0
+
+
+class LeadershipLostError(Exception):
+    """Another replica may be scheduling by now. Restarting is the one sure way to forget our assumptions."""
+
+
+class Daemon:
+    scheduler: Scheduler
+    http_port: int
+
+    def __init__(self, config: Config, options: Options) -> None:
+        self._first_config = config
+        self._options = options
+        self._elector: Elector | None = None
+        self.serving = asyncio.Event()
+        self.stop = asyncio.Event()
+
+    @property
+    def config(self) -> Config:
+        return self.scheduler.config
+
+    @property
+    def leading(self) -> bool:
+        return self._elector is None or self._elector.leading
+
+    async def run(self) -> None:
+        """Until `stop` is set. Raises InputError, PluginError or LeadershipLostError."""
+        settings, options, metrics = self._first_config.settings, self._options, self._new_metrics()
+        read_credentials = partial(load_credentials, options.kubeconfig or settings.client_connection.kubeconfig)
+        async with contextlib.AsyncExitStack() as stack:
+            connection = Connection(await asyncio.to_thread(read_credentials), read_credentials)
+            stack.push_async_callback(connection.close)
+            if settings.leader_election.leader_elect:
+                self._elector = Elector(connection, settings.leader_election)
+                stack.push_async_callback(self._elector.release)
+                # Before the first lists, so that a replica which leads from the start need not list twice.
+                await self._elector.try_once()
+
+            self._port = KubePort(
+                connection, settings.client_connection, options.timeouts, metrics, lambda: self.leading
+            )
+            stack.push_async_callback(self._port.close)
+            self.scheduler = Scheduler(self._first_config, self._port, LoopClock(), Random(), metrics)
+            self.http_port = await stack.enter_async_context(
+                serve(self, metrics.registry, options.bind_address, options.port)
+            )
+            self.serving.set()
+            log.info(
+                "Started",
+                server=connection.credentials.configuration.host,
+                profiles=[profile.name for profile in self.config.profiles],
+                address=options.bind_address,
+                port=self.http_port,
+            )
+            await _until_one_ends(self.scheduler.run(), self._lead(), self._stop_gracefully())
+        log.info("Stopped")
+
+    def liveness(self) -> Checks:
+        """Only what a restart would cure, which an API server's outage is not."""
+        busy = self.scheduler.seconds_in_cycle
+        return {"cycle": f"stuck on one pod for {busy:.0f}s" if busy > self._options.stuck_cycle_seconds else ""}
+
+    def readiness(self) -> Checks:
+        checks = {f"watch/{each.resource.name}": each.problem for each in self._port.reflectors}
+        checks["caches"] = "" if self.scheduler.synced.is_set() else "not full yet"
+        checks["shutdown"] = "stopping" if self.stop.is_set() else ""
+        if self._elector is not None:
+            checks["lease"] = self._elector.problem
+        return checks
+
+    async def _lead(self) -> None:
+        if self._elector is None:
+            await self._decide()
+            return
+        if not self._elector.leading:
+            log.info("Standing by", identity=self._elector.identity)
+            await self._elector.acquire()
+        log.info("Leading", identity=self._elector.identity)
+        await _until_one_ends(self._elector.hold(), self._decide())
+        raise LeadershipLostError("the Lease could not be renewed in time")
+
+    async def _decide(self) -> None:
+        if self._elector is not None:
+            await self._port.catch_up(self._elector.acquired_at)
+        await self.scheduler.synced.wait()
+        # The first lists are most of the heap and stay for long. Walking them would only pause the Lease.
+        gc.freeze()
+        if not self.stop.is_set():
+            self.scheduler.start_deciding()
+            cache = self.scheduler.engine.cache
+            log.info("Scheduling", nodes=len(cache.table.entries), placed_pods=len(cache.pods))
+        await asyncio.Future()
+
+    async def _stop_gracefully(self) -> None:
+        await self.stop.wait()
+        log.info("Stopping", bindings_in_flight=len(self.scheduler.bindings.tasks))
+        try:
+            async with asyncio.timeout(SHUTDOWN_SECONDS):
+                await self.scheduler.finish()
+                await self._port.events.drain()
+        except TimeoutError:
+            log.warning("Some writes did not finish in time", bindings_in_flight=len(self.scheduler.bindings.tasks))
+
+    def _new_metrics(self) -> Metrics:
+        metrics = Metrics()
+        ProcessCollector(registry=metrics.registry)
+        lease = self._first_config.settings.leader_election.resource_name
+        metrics.gauge(
+            "leader_election_master_status", "Whether this replica leads.", ["name"], lambda: {(lease,): self.leading}
+        )
+        build: dict[tuple[str, ...], float] = {(version("kuberth"),): 1}
+        metrics.gauge("kuberth_build_info", "The version that is running.", ["version"], lambda: build)
+        return metrics
+
+
+async def _until_one_ends(*works: Coroutine[Any, Any, None]) -> None:
+    """Run them together. The first to end cancels the others, and its exception is raised."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+    for task in done:
+        task.result()

@@ -1,0 +1,44 @@
+"""One JSON object a line, or readable lines on a terminal. Libraries' logs take the same form."""
+
+import logging
+import sys
+from collections.abc import MutableMapping
+from typing import Any
+
+import structlog
+from structlog.typing import Processor
+
+
+def configure_logging(level: str, log_format: str) -> None:
+    readable = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
+    annotate: list[Processor] = [structlog.processors.add_log_level, structlog.processors.TimeStamper(fmt="iso")]
+    render: list[Processor] = [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    if readable:
+        render[1:] = [_escape_control_characters, structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())]
+
+    structlog.configure(
+        processors=[*annotate, *render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    remove_meta = structlog.stdlib.ProcessorFormatter.remove_processors_meta
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(processors=[remove_meta, *render], foreign_pre_chain=annotate)
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Text from a cluster or a file, with anything that a terminal would act on spelled out."""
+    return "".join(each if each.isprintable() or each in keep else repr(each)[1:-1] for each in text)
+
+
+def _escape_control_characters(
+    logger: object, method: str, event: MutableMapping[str, Any]
+) -> MutableMapping[str, Any]:
+    for key, value in event.items():
+        if isinstance(value, str):
+            event[key] = printable(value, keep="\n" if key == "exception" else "")
+    return event

@@ -1,0 +1,83 @@
+"""The concurrent half of an attempt: wait at Permit, then PreBind, Bind and PostBind.
+
+These tasks hold a node's name and never its row, and they change the engine only through the inbox.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from kuberth.engine.attempt import Attempt
+from kuberth.engine.state import EngineState
+from kuberth.engine.tasks import Tasks
+from kuberth.framework import Status
+from kuberth.framework.status import SUCCESS
+
+MAX_BINDS_IN_FLIGHT = 64
+"""Deciding pauses here, so an urgent pod never waits for thousands of earlier decisions to be written."""
+
+
+class BindingCycles:
+    def __init__(self, engine: EngineState) -> None:
+        self._engine = engine
+        self.tasks = Tasks()
+        self._parked = 0
+
+    @property
+    def saturated(self) -> bool:
+        return len(self.tasks) - self._parked >= MAX_BINDS_IN_FLIGHT
+
+    def start(self, attempt: Attempt, node_name: str) -> None:
+        task = self.tasks.start(self._run(attempt, node_name))
+        task.add_done_callback(lambda _: self._engine.inbox.wake())
+
+    async def _run(self, attempt: Attempt, node_name: str) -> None:
+        binders, state, pod = attempt.runner.binders, attempt.state, attempt.pod
+        try:
+            with self._not_counted():
+                status = await self._wait_on_permit(pod.uid)
+                if status.is_success:
+                    status = await binders.pre_bind(state, pod, node_name)
+            if status.is_success:
+                status = await binders.bind(state, pod, node_name)
+        except Exception as error:
+            self._engine.inbox.post(self._roll_back, attempt, node_name, error)
+            return
+        if status.is_rejected:
+            self._engine.inbox.post(self._roll_back, attempt, node_name, status)
+            return
+        self._engine.inbox.post(attempt.succeeded, node_name)
+        with self._not_counted():
+            await binders.post_bind(state, pod, node_name)
+
+    async def _wait_on_permit(self, uid: str) -> Status:
+        engine = self._engine
+        waiting = engine.waiting.get(uid)
+        if waiting is None:
+            return SUCCESS
+        started = engine.clock.monotonic()
+        verdict = await waiting.verdict
+        engine.metrics.permit_wait_duration(verdict.code.value).observe(engine.clock.monotonic() - started)
+        if verdict.is_success:
+            del engine.waiting[uid]
+        return verdict
+
+    @contextmanager
+    def _not_counted(self) -> Iterator[None]:
+        """A pod that waits on a plugin takes none of the API server's time, and a gang may be thousands."""
+        self._parked += 1
+        self._engine.inbox.wake()
+        try:
+            yield
+        finally:
+            self._parked -= 1
+
+    def _roll_back(self, attempt: Attempt, node_name: str, cause: Status | Exception) -> None:
+        engine, pod = self._engine, attempt.pod
+        engine.waiting.pop(pod.uid, None)
+        attempt.runner.binders.unreserve(attempt.state, pod, node_name)
+        if pod.uid in engine.cache.assumed:
+            engine.release(pod.uid)
+        if isinstance(cause, Status):
+            attempt.rejected_on_chosen_node(cause)
+        else:
+            attempt.failed(cause)

@@ -1,0 +1,19 @@
+"""The framework's Clock, on the running event loop's time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+
+class LoopClock:
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    def timestamp(self) -> str:
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> asyncio.Handle:
+        return asyncio.get_running_loop().call_later(seconds, callback)
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)

@@ -1,0 +1,153 @@
+"""Applies changes to pods and nodes to the cache and the queue."""
+
+from time import perf_counter
+
+import structlog
+
+from kuberth.engine.queue.wakeups import Change
+from kuberth.engine.state import EngineState
+from kuberth.framework import Action, PodInfo
+from kuberth.objects import NODES, PODS, Node, Pod
+
+_NO_CHANGE = Action(0)
+
+log = structlog.get_logger()
+
+
+class EventHandlers:
+    def __init__(self, engine: EngineState) -> None:
+        self._engine = engine
+        engine.informers.get(NODES).subscribe(self.on_node)
+        engine.informers.get(PODS).subscribe(self.on_pod)
+
+    def on_node(self, old: Node | None, new: Node | None) -> None:
+        started = perf_counter()
+        cache = self._engine.cache
+        name = (new or old or Node()).metadata.name
+        old = old if name in cache.table.row_of else None
+        if new is None or not self._store_node(new):
+            new = None
+            cache.remove_node(name)
+
+        action = _node_changes(old, new) if old and new else Action.ADD if new else Action.DELETE
+        label = "NodeUpdate" if old and new else "NodeAdd" if new else "NodeDelete"
+        if action and (old or new):
+            self._engine.queue.notify(Change(NODES, action, old, new, label))
+        self._engine.metrics.event_duration(label).observe(perf_counter() - started)
+
+    def on_pod(self, old: Pod | None, new: Pod | None) -> None:
+        started = perf_counter()
+        if new is None:
+            assert old is not None
+            label = self._pod_deleted(old)
+        elif new.spec.node_name:
+            label = self._bound_pod_changed(PodInfo(new))
+        elif new.spec.scheduler_name in self._engine.profiles:
+            label = self._pending_pod_changed(old, PodInfo(new))
+        else:
+            return
+        self._engine.metrics.event_duration(label).observe(perf_counter() - started)
+
+    def _store_node(self, node: Node) -> bool:
+        """A node that cannot be read gets no pods, since what was lost may be a taint."""
+        if node.unreadable:
+            return False
+        try:
+            self._engine.cache.set_node(node)
+        except ValueError as error:
+            log.warning("Could not read an object", kind="Node", name=node.metadata.name, cause=str(error))
+            return False
+        return True
+
+    def _pod_deleted(self, pod: Pod) -> str:
+        engine, uid = self._engine, pod.metadata.uid
+        self._no_longer_pending(uid, "removed")
+        if nominee := engine.nominator.pods.get(uid):
+            engine.nominator.nominate(nominee, "")
+        engine.release(uid)
+        return "AssignedPodDelete" if pod.spec.node_name else "UnschedulablePodDelete"
+
+    def _bound_pod_changed(self, pod: PodInfo) -> str:
+        engine = self._engine
+        self._no_longer_pending(pod.uid, "bound by someone else")
+        old = engine.cache.pods.get(pod.uid)
+        if old is not None and old.node_name != pod.node_name:
+            engine.release(pod.uid)
+        is_new = pod.uid not in engine.cache.pods or pod.uid in engine.cache.assumed
+        engine.cache.set_pod(pod)
+        engine.nominator.placed(pod)
+        if is_new or old is None:
+            change = Change(PODS, Action.ADD, None, pod, "AssignedPodAdd")
+        else:
+            change = Change(PODS, _pod_changes(old, pod), old, pod, "AssignedPodUpdate")
+        engine.queue.notify(change)
+        return change.label
+
+    def _pending_pod_changed(self, old: Pod | None, pod: PodInfo) -> str:
+        engine = self._engine
+        if pod.uid in engine.cache.pods:
+            if pod.terminating and (waiting := engine.waiting.get(pod.uid)):
+                waiting.reject("", "removed")
+        else:
+            engine.nominator.nominate(pod, self._nomination(old, pod))
+        engine.statuses.observed(pod.pod)
+
+        if pod.uid in engine.queue.pods:
+            engine.queue.update(pod, significant=old is None or _is_significant(old, pod.pod))
+            return "UnschedulablePodUpdate"
+        if pod.uid not in engine.cache.pods:
+            engine.queue.add(pod)
+        return "UnschedulablePodAdd"
+
+    def _nomination(self, old: Pod | None, pod: PodInfo) -> str:
+        """The status is believed when it is news: after a restart, or from another replica."""
+        in_status = pod.status.nominated_node_name
+        is_news = old is None or pod.uid not in self._engine.queue.pods or old.status.nominated_node_name != in_status
+        if is_news and pod.uid not in self._engine.statuses.unsettled:
+            return in_status
+        return self._engine.nominator.node_name(pod.uid)
+
+    def _no_longer_pending(self, uid: str, why: str) -> None:
+        self._engine.queue.remove(uid)
+        self._engine.statuses.forget(uid)
+        if waiting := self._engine.waiting.get(uid):
+            waiting.reject("", why)
+
+
+def _is_significant(old: Pod, new: Pod) -> bool:
+    before, after = old.metadata, new.metadata
+    return (old.spec, old.unreadable) != (new.spec, new.unreadable) or (
+        before.labels,
+        before.annotations,
+        before.owner_references,
+        before.generation,
+    ) != (after.labels, after.annotations, after.owner_references, after.generation)
+
+
+def _node_changes(old: Node, new: Node) -> Action:
+    differences = (
+        (Action.UPDATE_LABEL, old.metadata.labels != new.metadata.labels),
+        (Action.UPDATE_NODE_ANNOTATION, old.metadata.annotations != new.metadata.annotations),
+        (Action.UPDATE_NODE_TAINT, old.spec != new.spec),
+        (Action.UPDATE_NODE_ALLOCATABLE, old.status.allocatable != new.status.allocatable),
+        (Action.UPDATE_NODE_CONDITION, old.status.conditions != new.status.conditions),
+    )
+    return _union(differences)
+
+
+def _pod_changes(old: PodInfo, new: PodInfo) -> Action:
+    shrank = any(new.requests.get(name, 0) < amount for name, amount in old.requests.items())
+    differences = (
+        (Action.UPDATE_LABEL, old.labels != new.labels),
+        (Action.UPDATE_POD_SCALE_DOWN, shrank),
+        (Action.UPDATE_POD_TERMINATING, new.terminating and not old.terminating),
+    )
+    return _union(differences) or Action.UPDATE_OTHER
+
+
+def _union(differences: tuple[tuple[Action, bool], ...]) -> Action:
+    union = _NO_CHANGE
+    for action, differs in differences:
+        if differs:
+            union |= action
+    return union

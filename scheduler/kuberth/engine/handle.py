@@ -1,0 +1,185 @@
+"""The framework's Handle: one profile's view of the engine."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from kuberth.engine.runner.node_statuses import NodeStatuses
+from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.state import EngineState
+from kuberth.framework import (
+    CycleState,
+    Informer,
+    NodeInfo,
+    Nodes,
+    NodeScores,
+    PodInfo,
+    PreFilterResult,
+    Status,
+    UndoableStore,
+    WaitingPod,
+)
+from kuberth.objects import KubeObject, Resource
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient, Configuration
+
+T = TypeVar("T")
+ResultT = TypeVar("ResultT")
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
+
+
+class ProfileHandle:
+    def __init__(self, engine: EngineState, runner: ProfileRunner) -> None:
+        self._engine = engine
+        self._runner = runner
+        self.profile_name = runner.name
+        self.api = engine.port.api
+        self.events = engine.port.recorder(runner.name)
+        self.clock = engine.clock
+        self.random = engine.random
+        self.metrics = engine.metrics.registry
+
+    # The cluster
+
+    @property
+    def nodes(self) -> Nodes:
+        return self._engine.cache.nodes
+
+    def informer(self, resource: Resource[ObjectT]) -> Informer[ObjectT]:
+        return self._engine.informers.get(resource)
+
+    def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
+        if key not in self._engine.shared:
+            self._engine.shared[key] = factory()
+        store: T = self._engine.shared[key]
+        return store
+
+    @contextmanager
+    def what_if(
+        self,
+        *,
+        add: Sequence[PodInfo] = (),
+        remove: Sequence[PodInfo] = (),
+        cycle: tuple[CycleState, PodInfo] | None = None,
+    ) -> Iterator[CycleState]:
+        cache = self._engine.cache
+        if unplaced := [pod.key for pod in add if not pod.node_name]:
+            raise ValueError(f"say where to add {unplaced[0]}, with pod.on(node_name)")
+        leaving = list({pod.uid: cache.pods[pod.uid] for pod in (*remove, *add) if pod.uid in cache.pods}.values())
+        with ExitStack() as undo:
+            undo.enter_context(cache.what_if(add, leaving))
+            for store in list(self._engine.shared.values()):
+                if isinstance(store, UndoableStore):
+                    undo.enter_context(store.what_if(add, leaving))
+            if cycle is None:
+                yield CycleState()
+                return
+            state = cycle[0].clone()
+            for pods, sign in ((leaving, -1), (add, 1)):
+                for other in pods:
+                    if node := self.nodes.get(other.node_name):
+                        self._runner.filters.change_pod(state, cycle[1], other, node, sign)
+            yield state
+
+    # The queue
+
+    def activate(self, pods: Iterable[PodInfo]) -> None:
+        for pod in pods:
+            self._engine.queue.activate(pod.uid)
+
+    def waiting_pods(self) -> list[WaitingPod]:
+        return [each for each in self._engine.waiting.values() if not each.verdict.done()]
+
+    def get_waiting_pod(self, uid: str) -> WaitingPod | None:
+        waiting = self._engine.waiting.get(uid)
+        return None if waiting is None or waiting.allowed else waiting
+
+    def reject_waiting_pod(self, uid: str) -> bool:
+        if waiting := self.get_waiting_pod(uid):
+            waiting.reject("", "removed")
+        return waiting is not None
+
+    def add_nominated_pod(self, pod: PodInfo, node_name: str) -> None:
+        self._engine.nominate(pod, node_name)
+
+    def update_nominated_pod(self, old: PodInfo, new: PodInfo) -> None:
+        node_name = self.nominated_node_name(old)
+        self._engine.nominate(new, node_name)
+        if old.uid != new.uid:
+            self._engine.nominate(old, "")
+
+    def delete_nominated_pod(self, pod: PodInfo) -> None:
+        self._engine.nominate(pod, "")
+
+    def nominated_pods_for_node(self, node_name: str) -> list[PodInfo]:
+        return self._engine.nominator.on_node(node_name)
+
+    def nominated_node_name(self, pod: PodInfo) -> str:
+        return self._engine.nominator.node_name(pod.uid)
+
+    # The profile's plugins
+
+    def has_filter_plugins(self) -> bool:
+        return bool(self._runner.profile.points["filter"])
+
+    def has_score_plugins(self) -> bool:
+        return bool(self._runner.profile.points["score"])
+
+    def list_plugins(self) -> dict[str, list[str]]:
+        return {point: list(names) for point, names in self._runner.profile.points.items()}
+
+    def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]:
+        narrowed, status = self._runner.filters.pre_filter(state, pod, self.nodes)
+        return PreFilterResult(frozenset.intersection(*narrowed.values())) if narrowed else None, status
+
+    def run_filter_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeStatuses:
+        statuses = NodeStatuses(nodes)
+        self._runner.filters.filter(state, pod, nodes, statuses)
+        return statuses
+
+    def run_filter_plugins_with_nominated_pods(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeStatuses:
+        statuses = NodeStatuses(nodes)
+        self._runner.filters.filter_with_nominees(state, pod, nodes, self._engine.nominees_ahead_of(pod), statuses)
+        return statuses
+
+    def run_add_pod(self, state: CycleState, pod: PodInfo, added: PodInfo, node: NodeInfo) -> None:
+        self._runner.filters.change_pod(state, pod, added, node, 1)
+
+    def run_remove_pod(self, state: CycleState, pod: PodInfo, removed: PodInfo, node: NodeInfo) -> None:
+        self._runner.filters.change_pod(state, pod, removed, node, -1)
+
+    def run_pre_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
+        self._runner.scores.pre_score(state, pod, nodes)
+
+    def run_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:
+        return self._runner.scores.score(state, pod, nodes)
+
+    # The world outside
+
+    @property
+    def client(self) -> "ApiClient":
+        return self._engine.port.client
+
+    @property
+    def client_configuration(self) -> "Configuration":
+        configuration: Configuration = self.client.configuration
+        return configuration
+
+    async def parallelize(self, work: Callable[[T], Awaitable[ResultT]], items: Iterable[T]) -> list[ResultT]:
+        slots = asyncio.Semaphore(self._engine.queue.settings.parallelism)
+
+        async def bounded(item: T) -> ResultT:
+            async with slots:
+                return await work(item)
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(bounded(item)) for item in items]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        return [task.result() for task in tasks]
+
+    def run_in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        self._engine.background.start(work)

@@ -1,0 +1,131 @@
+"""Shared stores of watched objects. They are fed through the inbox, so they are part of the snapshot."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import structlog
+
+from kuberth.engine.inbox import Inbox
+from kuberth.engine.port import ClusterPort
+from kuberth.objects import KubeObject, Resource
+
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
+Handler = Callable[[Any, Any], None]
+
+log = structlog.get_logger()
+
+
+class SharedInformer(Generic[ObjectT]):
+    """The framework's Informer. Identity is the UID: a name that is reused is a deletion and an addition."""
+
+    def __init__(self, resource: Resource[ObjectT]) -> None:
+        self.resource = resource
+        self.synced = False
+        self.current = False
+        """False while the watch is known to be missing changes."""
+        self.handlers: list[Handler] = []
+        self._by_namespace: dict[str, dict[str, ObjectT]] = {}
+        self._unlisted: dict[str, ObjectT] = {}
+        """During a list: the stored objects that it has not mentioned yet, by UID."""
+
+    def get(self, name: str, namespace: str = "") -> ObjectT | None:
+        objects = self._by_namespace.get(namespace)
+        return objects.get(name) if objects else None
+
+    def list(self, namespace: str | None = None) -> Collection[ObjectT]:
+        if namespace is not None:
+            return self._by_namespace.get(namespace, {}).values()
+        return [each for objects in self._by_namespace.values() for each in objects.values()]
+
+    def subscribe(self, handler: Handler) -> None:
+        self.handlers.append(handler)
+        for each in self.list():
+            self._notify([handler], None, each)
+
+    def start_list(self) -> None:
+        self.current = False
+        self._unlisted = {each.metadata.uid: each for each in self.list()}
+
+    def store(self, objects: Sequence[ObjectT]) -> None:
+        for new in objects:
+            meta = new.metadata
+            self._unlisted.pop(meta.uid, None)
+            old = self.get(meta.name, meta.namespace)
+            if old is not None and old.metadata.uid != meta.uid:
+                self.remove(old)
+                old = None
+            if old is None or old.metadata.resource_version != meta.resource_version:
+                if new.unreadable:
+                    log.warning(
+                        "Could not read an object", kind=self.resource.kind, name=meta.name, cause=new.unreadable
+                    )
+                self._by_namespace.setdefault(meta.namespace, {})[meta.name] = new
+                self._notify(self.handlers, old, new)
+
+    def remove(self, deleted: KubeObject) -> None:
+        meta = deleted.metadata
+        old = self.get(meta.name, meta.namespace)
+        if old is not None and old.metadata.uid == meta.uid:
+            del self._by_namespace[meta.namespace][meta.name]
+            if not self._by_namespace[meta.namespace]:
+                del self._by_namespace[meta.namespace]
+            self._notify(self.handlers, old, None)
+
+    def end_list(self) -> None:
+        while self._unlisted:
+            self.remove(self._unlisted.popitem()[1])
+        self.synced = self.current = True
+
+    def _notify(self, handlers: Sequence[Handler], old: ObjectT | None, new: ObjectT | None) -> None:
+        for handler in handlers:
+            try:
+                handler(old, new)
+            except Exception:
+                log.exception("An informer's handler failed", kind=self.resource.kind)
+
+
+class _Feed:
+    """The WatchSink of one informer."""
+
+    def __init__(self, informer: SharedInformer[Any], inbox: Inbox) -> None:
+        self._informer = informer
+        self._inbox = inbox
+
+    def list_started(self) -> None:
+        self._inbox.post(self._informer.start_list)
+
+    def changed(self, objects: Sequence[KubeObject]) -> None:
+        self._inbox.post(self._informer.store, objects)
+
+    def deleted(self, deleted: KubeObject) -> None:
+        self._inbox.post(self._informer.remove, deleted)
+
+    def list_ended(self) -> None:
+        self._inbox.post(self._informer.end_list)
+
+    def interrupted(self) -> None:
+        self._inbox.post(setattr, self._informer, "current", False)
+
+    def resumed(self) -> None:
+        self._inbox.post(setattr, self._informer, "current", True)
+
+
+class Informers:
+    """Starts one watch for each kind, the first time anyone asks for it."""
+
+    def __init__(self, port: ClusterPort, inbox: Inbox, on_new: Callable[[SharedInformer[Any]], None]) -> None:
+        self._port = port
+        self._inbox = inbox
+        self._on_new = on_new
+        self._informers: dict[Resource[Any], SharedInformer[Any]] = {}
+
+    def __iter__(self) -> Iterator[SharedInformer[Any]]:
+        return iter(self._informers.values())
+
+    def get(self, resource: Resource[ObjectT]) -> SharedInformer[ObjectT]:
+        informer = self._informers.get(resource)
+        if informer is None:
+            informer = self._informers[resource] = SharedInformer(resource)
+            self._on_new(informer)
+            self._port.watch(resource, _Feed(informer, self._inbox))
+        return informer

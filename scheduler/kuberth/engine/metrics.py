@@ -1,0 +1,124 @@
+"""kube-scheduler's metrics, with its names, labels and buckets, so that its dashboards and alerts carry over."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Histogram
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+Samples = Mapping[tuple[str, ...], float]
+
+
+class _Reading(Collector):
+    """A metric that is worked out when it is scraped, and costs nothing until then."""
+
+    def __init__(
+        self,
+        family: type[GaugeMetricFamily | CounterMetricFamily],
+        name: str,
+        description: str,
+        labels: Sequence[str],
+        read: Callable[[], Samples],
+    ) -> None:
+        self._new_family: Callable[[], GaugeMetricFamily | CounterMetricFamily] = lambda: family(
+            name, description, labels=labels
+        )
+        self._read = read
+
+    def describe(self) -> Iterable[Metric]:
+        return [self._new_family()]
+
+    def collect(self) -> Iterator[Metric]:
+        family = self._new_family()
+        for labels, value in self._read().items():
+            family.add_metric(labels, value)
+        yield family
+
+
+def exponential_buckets(start: float, factor: float, count: int) -> list[float]:
+    """Multiplied step by step, as Go's client does, so that the `le` labels agree to the last digit."""
+    buckets = [float(start)]
+    while len(buckets) < count:
+        buckets.append(buckets[-1] * factor)
+    return buckets
+
+
+class Metrics:
+    """A histogram is a function from its label values to their series."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        attempt_buckets = exponential_buckets(0.001, 2, 15)
+        point_buckets = exponential_buckets(0.0001, 2, 12)
+        call_buckets = exponential_buckets(0.00001, 1.5, 20)
+
+        self.attempts = self.tally(
+            "scheduler_schedule_attempts", "Attempts to schedule a pod, by result.", ["result", "profile"]
+        )
+        self.incoming_pods = self.tally(
+            "scheduler_queue_incoming_pods", "Pods added to a queue, by the event that moved them.", ["queue", "event"]
+        )
+        self.plugin_evaluations = self.tally(
+            "scheduler_plugin_evaluation",
+            "Attempts in which a plugin took part.",
+            ["plugin", "extension_point", "profile"],
+        )
+        self.attempt_duration = self._histogram(
+            "scheduling_attempt_duration_seconds",
+            "Time from the start of an attempt to its binding or failure.",
+            ["result", "profile"],
+            attempt_buckets,
+        )
+        self.algorithm_duration = self._histogram(
+            "scheduling_algorithm_duration_seconds", "Time to choose a node.", [], attempt_buckets
+        )
+        self.permit_wait_duration = self._histogram(
+            "permit_wait_duration_seconds", "Time spent waiting at Permit.", ["result"], attempt_buckets
+        )
+        self.pod_duration = self._histogram(
+            "pod_scheduling_sli_duration_seconds",
+            "Time from a pod's first attempt to its binding.",
+            ["attempts"],
+            exponential_buckets(0.01, 2, 20),
+        )
+        self.pod_attempts = self._histogram(
+            "pod_scheduling_attempts", "Attempts that a scheduled pod took.", [], exponential_buckets(1, 2, 5)
+        )
+        self.point_duration = self._histogram(
+            "framework_extension_point_duration_seconds",
+            "Time to run all the plugins of an extension point.",
+            ["extension_point", "status", "profile"],
+            point_buckets,
+        )
+        self.event_duration = self._histogram(
+            "event_handling_duration_seconds", "Time to apply a change in the cluster.", ["event"], point_buckets
+        )
+        self.plugin_duration = self._histogram(
+            "plugin_execution_duration_seconds",
+            "Time to run one plugin at an extension point, in one attempt out of ten.",
+            ["plugin", "extension_point", "status"],
+            call_buckets,
+        )
+        self.hint_duration = self._histogram(
+            "queueing_hint_execution_duration_seconds",
+            "Time to run a queueing hint, for one pod of each event.",
+            ["plugin", "event", "hint"],
+            call_buckets,
+        )
+
+    def gauge(self, name: str, description: str, labels: Sequence[str], read: Callable[[], Samples]) -> None:
+        self.registry.register(_Reading(GaugeMetricFamily, name, description, labels, read))
+
+    def tally(self, name: str, description: str, labels: Sequence[str]) -> Counter[tuple[str, ...]]:
+        """A counter kept as a dict from label values, which is far cheaper to bump than the client's."""
+        tally: Counter[tuple[str, ...]] = Counter()
+        self.registry.register(_Reading(CounterMetricFamily, name, description, labels, lambda: tally))
+        return tally
+
+    def _histogram(
+        self, name: str, description: str, labels: Sequence[str], buckets: Sequence[float]
+    ) -> Callable[..., Histogram]:
+        histogram = Histogram(f"scheduler_{name}", description, labels, registry=self.registry, buckets=buckets)
+        return cache(histogram.labels) if labels else lambda: histogram

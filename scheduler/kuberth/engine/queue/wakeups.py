@@ -1,0 +1,121 @@
+"""Which waiting pods a change in the cluster may help, by the hints of the plugins that rejected them."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import structlog
+
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.queue.queued_pod import QueuedPod
+from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.framework import Action, ClusterEvent, PodInfo
+from kuberth.objects import Resource
+
+_REPLAY_LIMIT = 10_000
+"""A pod that is in flight for more changes than this is retried without asking its hints."""
+
+_NO_PLUGIN = ""
+
+log = structlog.get_logger()
+
+
+class Change(NamedTuple):
+    resource: Resource[Any]
+    action: Action
+    old: Any
+    new: Any
+    label: str
+    """Its name in metrics, such as `NodeAdd`."""
+
+    def is_about(self, pod: PodInfo) -> bool:
+        subject = self.new or self.old
+        return isinstance(subject, PodInfo) and subject.uid == pod.uid
+
+
+class Wakeups:
+    def __init__(self, profiles: Mapping[str, ProfileRunner], metrics: Metrics) -> None:
+        self._profiles = profiles
+        self._metrics = metrics
+        self.sleepers: dict[tuple[str, str], dict[QueuedPod, None]] = {}
+        """By profile and rejecting plugin, so that a change looks only at pods that it could help."""
+        self.took_off_at: dict[QueuedPod, int] = {}
+        """For each pod in flight, oldest first, how many changes there had been when it was popped."""
+        self._recent: deque[Change] = deque(maxlen=_REPLAY_LIMIT)
+        self._change_count = 0
+
+    def sleep(self, queued: QueuedPod) -> None:
+        for key in _keys(queued):
+            self.sleepers.setdefault(key, {})[queued] = None
+
+    def forget(self, queued: QueuedPod) -> None:
+        for key in _keys(queued):
+            del self.sleepers[key][queued]
+            if not self.sleepers[key]:
+                del self.sleepers[key]
+
+    def take_off(self, queued: QueuedPod) -> None:
+        self.took_off_at[queued] = self._change_count
+
+    def land(self, queued: QueuedPod) -> None:
+        del self.took_off_at[queued]
+        if not self.took_off_at:
+            self._recent.clear()
+
+    def woken_by(self, change: Change) -> dict[QueuedPod, set[str]]:
+        """The sleeping pods that this change may help, each with the plugins that say so."""
+        self._change_count += 1
+        if self.took_off_at:
+            self._recent.append(change)
+        woken: dict[QueuedPod, set[str]] = {}
+        for (profile, plugin), sleepers in self.sleepers.items():
+            for queued in self._helped(profile, plugin, change, sleepers):
+                woken.setdefault(queued, set()).add(plugin)
+        return woken
+
+    def missed_in_flight(self, queued: QueuedPod) -> set[str]:
+        """The pod's rejecting plugins for which a change during its attempt would have woken it."""
+        missed = self._change_count - self.took_off_at[queued]
+        changes = list(islice(reversed(self._recent), missed))
+        return {
+            plugin
+            for profile, plugin in _keys(queued)
+            if missed > len(changes) or any(self._helped(profile, plugin, change, [queued]) for change in changes)
+        }
+
+    def changes_kept(self) -> Counter[str]:
+        return Counter(change.label for change in self._recent)
+
+    def _helped(self, profile: str, plugin: str, change: Change, pods: Iterable[QueuedPod]) -> list[QueuedPod]:
+        declared = self._profiles[profile].events.get(plugin)
+        if declared is None:
+            return [queued for queued in pods if not change.is_about(queued.pod)]
+        events = [each for each in declared if each.resource == change.resource and each.action & change.action]
+        if not events:
+            return []
+
+        helped = []
+        started = perf_counter()
+        for queued in pods:
+            wakes = not change.is_about(queued.pod) and any(_hints(each, plugin, queued.pod, change) for each in events)
+            if wakes:
+                helped.append(queued)
+            if started:
+                duration = self._metrics.hint_duration(plugin, change.label, "Queue" if wakes else "QueueSkip")
+                duration.observe(perf_counter() - started)
+                started = 0
+        return helped
+
+
+def _keys(queued: QueuedPod) -> Iterator[tuple[str, str]]:
+    return ((queued.pod.spec.scheduler_name, plugin) for plugin in queued.waits_for or [_NO_PLUGIN])
+
+
+def _hints(event: ClusterEvent, plugin: str, pod: PodInfo, change: Change) -> bool:
+    try:
+        return event.hint is None or bool(event.hint(pod, change.old, change.new))
+    except (Exception, SystemExit):
+        log.exception("A queueing hint failed, so the pod is retried", plugin=plugin, pod=pod.key)
+        return True

@@ -1,0 +1,1 @@
+"""Runs one profile's plugins at each extension point, and holds them to its contract."""

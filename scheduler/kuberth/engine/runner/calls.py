@@ -1,0 +1,123 @@
+"""The boundary between the engine and a plugin's code: whatever goes wrong inside becomes a PluginError."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any, Generic, TypeVar
+
+from kuberth.engine.metrics import Metrics
+from kuberth.framework import ApiError, Code, Plugin, PluginError, Status
+from kuberth.framework.status import SUCCESS
+
+PluginT = TypeVar("PluginT", bound=Plugin)
+
+REJECTIONS = frozenset([Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING])
+_FAULTS = (Exception, SystemExit)
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded(Generic[PluginT]):
+    """A plugin under the name that the profile gives it."""
+
+    name: str
+    plugin: PluginT
+
+    def overrides(self, base: type[Plugin], method: str) -> bool:
+        return getattr(type(self.plugin), method) is not getattr(base, method)
+
+
+class Calls:
+    def __init__(self, profile_name: str, metrics: Metrics) -> None:
+        self._profile_name = profile_name
+        self._metrics = metrics
+        self.timed = False
+        """Whether each plugin's time is recorded. As upstream, one attempt in ten pays for that."""
+
+    def call(self, point: str, plugin_name: str, function: Callable[..., Any], *args: Any) -> Any:
+        started = perf_counter() if self.timed else 0
+        try:
+            result = function(*args)
+        except _FAULTS as error:
+            raise _as_plugin_error(point, plugin_name, error) from error
+        if started:
+            self._observe(point, plugin_name, result, started)
+        return result
+
+    async def call_async(self, point: str, plugin_name: str, function: Callable[..., Any], *args: Any) -> Any:
+        """For the points where `function` may be a plain or an async one."""
+        started = perf_counter() if self.timed else 0
+        try:
+            result = function(*args)
+            if inspect.isawaitable(result):
+                result = await result
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task is not None and task.cancelling():
+                raise
+            raise PluginError(point, plugin_name, "awaited something that was cancelled") from error
+        except _FAULTS as error:
+            raise _as_plugin_error(point, plugin_name, error) from error
+        if started:
+            self._observe(point, plugin_name, result, started)
+        return result
+
+    def evaluated(self, point: str, plugin_name: str) -> None:
+        self._metrics.plugin_evaluations[plugin_name, point, self._profile_name] += 1
+
+    def point(self, point: str) -> "PointTimer":
+        return PointTimer(self._metrics, point, self._profile_name)
+
+    def _observe(self, point: str, plugin_name: str, result: object, started: float) -> None:
+        code = result.code if isinstance(result, Status) else Code.SUCCESS
+        self._metrics.plugin_duration(plugin_name, point, code.value).observe(perf_counter() - started)
+
+
+class PointTimer:
+    """Times a whole extension point. Set `code` if it does not end in success or an exception."""
+
+    __slots__ = ("_metrics", "_point", "_profile_name", "_started", "code")
+
+    def __init__(self, metrics: Metrics, point: str, profile_name: str) -> None:
+        self._metrics = metrics
+        self._point = point
+        self._profile_name = profile_name
+        self.code = Code.SUCCESS
+
+    def __enter__(self) -> "PointTimer":
+        self._started = perf_counter()
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        code = Code.ERROR if error_type else self.code
+        self._metrics.point_duration(self._point, code.value, self._profile_name).observe(
+            perf_counter() - self._started
+        )
+
+
+def checked_status(point: str, plugin_name: str, result: object, allowed: Collection[Code] = REJECTIONS) -> Status:
+    """A plugin's result as a Status that is a success or has an `allowed` code."""
+    if result is None:
+        return SUCCESS
+    if not isinstance(result, Status):
+        if inspect.iscoroutine(result):
+            result.close()
+            raise PluginError(point, plugin_name, f"{point} cannot be async")
+        raise PluginError(point, plugin_name, f"returned {result!r:.100}, not a Status or None")
+    if result.code is Code.SUCCESS:
+        return SUCCESS
+    if not all(isinstance(reason, str) for reason in result.reasons):
+        raise PluginError(point, plugin_name, f"gave reasons that are not text: {result.reasons!r:.100}")
+    if result.code is Code.ERROR:
+        raise PluginError(point, plugin_name, result.message)
+    if result.code not in allowed:
+        raise PluginError(point, plugin_name, f"returned {result.code}, which means nothing here")
+    return Status(result.code, result.reasons, plugin_name, result.timeout)
+
+
+def _as_plugin_error(point: str, plugin_name: str, error: BaseException) -> PluginError:
+    if isinstance(error, PluginError):  # from a plugin that this one ran through its Handle
+        return PluginError(error.point, error.plugin, error.cause)
+    cause = str(error) if isinstance(error, ApiError) else f"{type(error).__name__}: {error}"
+    return PluginError(point, plugin_name, cause)

@@ -1,0 +1,167 @@
+"""PreFilter, its AddPod and RemovePod, and Filter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kuberth.engine.runner.calls import REJECTIONS, Calls, Loaded, checked_status
+from kuberth.engine.runner.node_statuses import NodeStatuses
+from kuberth.framework import (
+    Code,
+    CycleState,
+    FilterPlugin,
+    Mask,
+    NodeInfo,
+    Nodes,
+    PluginError,
+    PodInfo,
+    PreFilterPlugin,
+    PreFilterResult,
+    Rejection,
+    Status,
+)
+from kuberth.framework.status import SUCCESS
+
+_PRE_FILTER_CODES = REJECTIONS | {Code.SKIP}
+
+
+class Filters:
+    def __init__(
+        self, pre_filters: Sequence[Loaded[PreFilterPlugin]], filters: Sequence[Loaded[FilterPlugin]], calls: Calls
+    ) -> None:
+        self._pre_filters = pre_filters
+        self._filters = filters
+        self._calls = calls
+        self._tracking_pods = {
+            each.name: each
+            for each in pre_filters
+            if each.overrides(PreFilterPlugin, "add_pod") or each.overrides(PreFilterPlugin, "remove_pod")
+        }
+        self.per_node = {each.name for each in filters if not each.overrides(FilterPlugin, "filter_nodes")}
+
+    def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[dict[str, frozenset[str]], Status]:
+        """The node names that each narrowing plugin allows, and a success or the rejection for every node."""
+        narrowed: dict[str, frozenset[str]] = {}
+        outcome = SUCCESS
+        with self._calls.point("PreFilter") as timer:
+            for each in self._pre_filters:
+                self._calls.evaluated("PreFilter", each.name)
+                result = self._calls.call(
+                    "PreFilter", each.name, each.plugin.pre_filter, state.view(each.name), pod, nodes
+                )
+                if isinstance(result, PreFilterResult):
+                    narrowed[each.name] = self._calls.call("PreFilter", each.name, frozenset, result.node_names)
+                    result = None if frozenset.intersection(*narrowed.values()) else not_satisfying(list(narrowed))
+                status = checked_status("PreFilter", each.name, result, _PRE_FILTER_CODES)
+                if status.code is Code.SKIP:
+                    state.skipped_filters.add(each.name)
+                elif status is not SUCCESS:
+                    outcome = status
+                    # After a plain Unschedulable the rest still run: preemption will need their state.
+                    if status.code is not Code.UNSCHEDULABLE:
+                        break
+            timer.code = outcome.code
+        return narrowed, outcome
+
+    def change_pod(self, state: CycleState, pod: PodInfo, other: PodInfo, node: NodeInfo, sign: int) -> None:
+        """Run AddPod (1) or RemovePod (-1)."""
+        for each in self._tracking_pods.values():
+            if each.name not in state.skipped_filters:
+                self._change_pod(each, state, pod, other, node, sign)
+
+    def filter_with_nominees(
+        self, state: CycleState, pod: PodInfo, nodes: Nodes, nominees: Sequence[PodInfo], statuses: NodeStatuses
+    ) -> Mask:
+        """Nominees may take a node's room, but may also never arrive, so their node must pass both ways."""
+        passed = self.filter(state, pod, nodes.with_pods(nominees), statuses)
+        if nominees:
+            again = np.flatnonzero(passed & nodes.named([nominee.node_name for nominee in nominees]))
+            passed[again] = self.filter(state, pod, nodes.select(again), statuses)
+        return passed
+
+    def filter(self, state: CycleState, pod: PodInfo, nodes: Nodes, statuses: NodeStatuses) -> Mask:
+        """Which nodes pass. Why the others do not goes into `statuses`."""
+        passed = np.ones(len(nodes), dtype=np.bool_)
+        if not len(nodes):
+            return passed
+        for each in self._filters:
+            if each.name in state.skipped_filters:
+                continue
+            self._calls.evaluated("Filter", each.name)
+            needs_own_state = each.name in self._tracking_pods and bool(nodes.changes)
+            if needs_own_state or each.name in self.per_node:
+                positions = np.flatnonzero(passed)
+                asked = nodes.select(passed)
+                ask = self._ask_with_each_nodes_state if needs_own_state else self._ask
+                rejections = ask(each, state, pod, asked)
+                for mask, _ in rejections:
+                    passed[positions[mask]] = False
+            else:
+                # Asking about nodes that have already failed is cheaper than gathering those that have not.
+                asked = nodes
+                rejections = self._ask(each, state, pod, asked)
+                for mask, _ in rejections:
+                    passed &= ~mask
+            if rejections:
+                statuses.record(asked, rejections)
+                if not passed.any():
+                    break
+        return passed
+
+    def _ask(self, each: Loaded[FilterPlugin], state: CycleState, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
+        found = self._calls.call("Filter", each.name, _rejections, each.plugin, state.view(each.name), pod, nodes)
+        checked = ((mask, checked_status("Filter", each.name, status)) for mask, status in found)
+        return [(mask, status) for mask, status in checked if status is not SUCCESS]
+
+    def _ask_with_each_nodes_state(
+        self, each: Loaded[FilterPlugin], state: CycleState, pod: PodInfo, nodes: Nodes
+    ) -> list[Rejection]:
+        """For a plugin whose state summarises placed pods: each changed node gets a clone with its changes."""
+        changes: dict[str, list[tuple[PodInfo, int]]] = {}
+        for sign, pods in nodes.changes:
+            for other in pods:
+                changes.setdefault(other.node_name, []).append((other, sign))
+
+        changed = nodes.named(changes)
+        groups = [] if changed.all() else [(np.flatnonzero(~changed), state)]
+        for position in np.flatnonzero(changed).tolist():
+            node, clone = nodes[position], self._calls.call("Filter", each.name, state.clone)
+            for other, sign in changes[node.name]:
+                self._change_pod(self._tracking_pods[each.name], clone, pod, other, node, sign)
+            groups.append((np.array([position]), clone))
+
+        masks: dict[Status, Mask] = {}
+        for positions, own_state in groups:
+            for mask, status in self._ask(each, own_state, pod, nodes.select(positions)):
+                masks.setdefault(status, np.zeros(len(nodes), dtype=np.bool_))[positions[mask]] = True
+        return [(mask, status) for status, mask in masks.items()]
+
+    def _change_pod(
+        self, each: Loaded[PreFilterPlugin], state: CycleState, pod: PodInfo, other: PodInfo, node: NodeInfo, sign: int
+    ) -> None:
+        point = "PreFilterExtensionAddPod" if sign > 0 else "PreFilterExtensionRemovePod"
+        method = each.plugin.add_pod if sign > 0 else each.plugin.remove_pod
+        result = self._calls.call(point, each.name, method, state.view(each.name), pod, other, node)
+        if not (status := checked_status(point, each.name, result)).is_success:
+            raise PluginError(point, each.name, status.message)
+
+
+def not_satisfying(plugin_names: Sequence[str], *, narrowed_out: bool = False) -> Status:
+    """The status of the nodes that PreFilter plugins left out, or of all when they left none in."""
+    names = " ".join(sorted(plugin_names))
+    if narrowed_out:
+        return Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{names}]")
+    if len(plugin_names) == 1:
+        return Status.unresolvable(f"node(s) didn't satisfy plugin {names}")
+    return Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{names}] simultaneously")
+
+
+def _rejections(plugin: FilterPlugin, state: CycleState, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
+    found = []
+    for rejection in plugin.filter_nodes(state, pod, nodes):
+        mask = rejection[0] if isinstance(rejection, tuple) and len(rejection) == 2 else None
+        if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (len(nodes),):
+            raise TypeError("filter_nodes must yield (mask, status), where mask is a boolean array over `nodes`")
+        if mask.any():
+            found.append((mask.copy(), rejection[1]))  # a generator may go on to change the mask it yielded
+    return found

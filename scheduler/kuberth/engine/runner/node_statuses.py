@@ -1,0 +1,73 @@
+"""Why each node was rejected, kept as the filters' masks until somebody asks.
+
+Nearly every cycle finds a node, and then nobody does.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from kuberth.framework import Code, Ints, Mask, Nodes, Rejection, Status
+from kuberth.framework.status import SUCCESS, combine_rejections
+
+
+class NodeStatuses:
+    """The framework's NodeToStatus. Read it only once every rejection is recorded."""
+
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._verdicts: list[tuple[Nodes, Sequence[Rejection]]] = []
+
+    def record(self, nodes: Nodes, rejections: Sequence[Rejection]) -> None:
+        """One plugin's verdict on some of the nodes. Those already rejected keep their first status."""
+        self._verdicts.append((nodes, rejections))
+
+    @cached_property
+    def passed(self) -> Mask:
+        rejected = np.zeros(len(self._nodes.all), dtype=np.bool_)
+        for nodes, rejections in self._verdicts:
+            for mask, _ in rejections:
+                rejected[nodes.rows] |= mask
+        return ~rejected[self._nodes.rows]
+
+    def __getitem__(self, node_name: str) -> Status:
+        codes, statuses = self._resolved
+        found = codes[self._nodes.named([node_name])]
+        if not len(found):
+            raise KeyError(node_name)
+        return statuses[int(found[0])]
+
+    def nodes_with(self, code: Code) -> Nodes:
+        codes, statuses = self._resolved
+        return self._nodes.select(np.array([status.code is code for status in statuses]).take(codes))
+
+    def reasons(self) -> Counter[str]:
+        reasons: Counter[str] = Counter()
+        for status, node_count in self.distinct():
+            reasons.update(dict.fromkeys(status.reasons, node_count))
+        return reasons
+
+    def distinct(self) -> list[tuple[Status, int]]:
+        """Each rejection that some node ended with, and the number of such nodes."""
+        codes, statuses = self._resolved
+        counts = np.bincount(codes, minlength=len(statuses)).tolist()
+        return [(status, count) for status, count in zip(statuses[1:], counts[1:], strict=True) if count]
+
+    @cached_property
+    def _resolved(self) -> tuple[Ints, list[Status]]:
+        """A code for each node, and the Status that each code stands for."""
+        all_rows = np.arange(len(self._nodes.all))
+        codes = np.zeros(len(all_rows), dtype=np.int64)
+        statuses = [SUCCESS]
+        for nodes, rejections in self._verdicts:
+            rows = all_rows[nodes.rows]
+            undecided = codes[rows] == 0
+            for mask, status in rejections:
+                rejected = rows[mask & undecided]
+                so_far = codes[rejected]
+                for code in np.flatnonzero(np.bincount(so_far)).tolist():
+                    codes[rejected[so_far == code]] = len(statuses)
+                    statuses.append(combine_rejections([statuses[code], status]) if code else status)
+        return codes[self._nodes.rows], statuses

@@ -1,0 +1,96 @@
+"""One profile's plugins, built and ready to run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from kuberth.config.profiles import Profile
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.runner.binders import Binders
+from kuberth.engine.runner.calls import Calls, Loaded, checked_status
+from kuberth.engine.runner.filters import Filters
+from kuberth.engine.runner.scores import Scores
+from kuberth.framework import (
+    ClusterEvent,
+    Code,
+    CycleState,
+    Handle,
+    NodeToStatus,
+    Plugin,
+    PluginError,
+    PodInfo,
+    PostFilterResult,
+    QueuedPodInfo,
+    Status,
+)
+from kuberth.framework.status import SUCCESS
+
+
+class ProfileRunner:
+    """Building one raises PluginError if a plugin cannot be built."""
+
+    def __init__(self, profile: Profile, metrics: Metrics, new_handle: Callable[["ProfileRunner"], Handle]) -> None:
+        self.profile = profile
+        self.name = profile.name
+        self.calls = Calls(profile.name, metrics)
+        self.handle = new_handle(self)
+
+        plugins = {name: Loaded(name, self.calls.call("New", name, self._build, name)) for name in profile.plugins}
+
+        def at(point: str) -> list[Loaded[Any]]:
+            return [plugins[name] for name in profile.points[point]]
+
+        self._gates = at("preEnqueue")
+        [self._sorter] = at("queueSort")
+        self._post_filters = at("postFilter")
+        self.filters = Filters(at("preFilter"), at("filter"), self.calls)
+        self.scores = Scores(at("preScore"), at("score"), profile.weights, self.calls)
+        self.binders = Binders(at("reserve"), at("permit"), at("preBind"), at("bind"), at("postBind"), self.calls)
+        self.events: Mapping[str, Sequence[ClusterEvent] | None] = {
+            name: self.calls.call("EventsToRegister", name, self._register_events, each.plugin)
+            for name, each in plugins.items()
+        }
+
+    def pre_enqueue(self, pod: PodInfo) -> Status:
+        for each in self._gates:
+            result = self.calls.call("PreEnqueue", each.name, each.plugin.pre_enqueue, pod)
+            if (status := checked_status("PreEnqueue", each.name, result)) is not SUCCESS:
+                return status
+        return SUCCESS
+
+    def sort_key(self, queued: QueuedPodInfo) -> Any:
+        return self.calls.call("QueueSort", self._sorter.name, self._sorter.plugin.sort_key, queued)
+
+    async def post_filter(self, state: CycleState, pod: PodInfo, statuses: NodeToStatus) -> PostFilterResult:
+        """The first success or unresolvable answer, or else every plugin's reasons and the last nomination."""
+        nomination = None
+        reasons: list[str] = []
+        with self.calls.point("PostFilter") as timer:
+            for each in self._post_filters:
+                view = state.view(each.name)
+                result = await self.calls.call_async(
+                    "PostFilter", each.name, each.plugin.post_filter, view, pod, statuses
+                )
+                nominated, status = result if isinstance(result, PostFilterResult) else (None, result)
+                if not isinstance(nominated, str | None):
+                    raise PluginError("PostFilter", each.name, f"nominated {nominated!r:.100}, not a node's name")
+                status = checked_status("PostFilter", each.name, status)
+                timer.code = status.code
+                if status.code is not Code.UNSCHEDULABLE:
+                    return PostFilterResult(nominated, status)
+                nomination = nomination if nominated is None else nominated
+                reasons += status.reasons
+        return PostFilterResult(nomination, Status.unschedulable(*reasons))
+
+    def _build(self, name: str) -> Plugin:
+        choice = self.profile.plugins[name]
+        plugin = choice.plugin(choice.args, self.handle)
+        plugin.name = name
+        return plugin
+
+    def _register_events(self, plugin: Plugin) -> list[ClusterEvent] | None:
+        if (declared := plugin.events_to_register()) is None:
+            return None
+        events = list(declared)
+        for event in events:
+            self.handle.informer(event.resource)
+        return events

@@ -1,0 +1,85 @@
+"""PreScore, Score and NormalizeScore."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kuberth.engine.runner.calls import Calls, Loaded, checked_status
+from kuberth.framework import (
+    MAX_NODE_SCORE,
+    Code,
+    CycleState,
+    Ints,
+    Nodes,
+    NodeScores,
+    PluginError,
+    PodInfo,
+    PreScorePlugin,
+    ScorePlugin,
+)
+
+
+class Scores:
+    def __init__(
+        self,
+        pre_scorers: Sequence[Loaded[PreScorePlugin]],
+        scorers: Sequence[Loaded[ScorePlugin]],
+        weights: Mapping[str, int],
+        calls: Calls,
+    ) -> None:
+        self._pre_scorers = pre_scorers
+        self._scorers = scorers
+        self._weights = weights
+        self._calls = calls
+        self._normalizing = {each.name for each in scorers if each.overrides(ScorePlugin, "normalize_score")}
+        self.per_node = {each.name for each in scorers if not each.overrides(ScorePlugin, "score_nodes")}
+
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
+        with self._calls.point("PreScore"):
+            for each in self._pre_scorers:
+                self._calls.evaluated("PreScore", each.name)
+                result = self._calls.call(
+                    "PreScore", each.name, each.plugin.pre_score, state.view(each.name), pod, nodes
+                )
+                if checked_status("PreScore", each.name, result, (Code.SKIP,)).code is Code.SKIP:
+                    state.skipped_scores.add(each.name)
+
+    def score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:
+        by_plugin = {}
+        total = np.zeros(len(nodes), dtype=np.int64)
+        with self._calls.point("Score"):
+            for each in self._scorers if len(nodes) else ():
+                if each.name not in state.skipped_scores:
+                    self._calls.evaluated("Score", each.name)
+                    scores, weight = (
+                        self._normalized(each, state.view(each.name), pod, nodes),
+                        self._weights[each.name],
+                    )
+                    by_plugin[each.name] = scores if weight == 1 else scores * weight
+                    total += by_plugin[each.name]
+        return NodeScores(nodes, by_plugin, total)
+
+    def _normalized(self, each: Loaded[ScorePlugin], state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        scores: Ints = self._calls.call("Score", each.name, _whole_numbers, each.plugin.score_nodes, state, pod, nodes)
+        if each.name in self._normalizing:
+            normalize = each.plugin.normalize_score
+            scores = self._calls.call(
+                "ScoreExtensionNormalize", each.name, _whole_numbers, normalize, state, pod, nodes, scores
+            )
+        # Read as unsigned, a negative score is huge, so one pass checks both ends of the range.
+        if scores.view(np.uint64).max() > MAX_NODE_SCORE:
+            position = int(scores.view(np.uint64).argmax())
+            cause = f"scored {scores[position]} for node {nodes[position].name}, outside 0 to {MAX_NODE_SCORE}"
+            raise PluginError("Score", each.name, cause)
+        return scores
+
+
+def _whole_numbers(method: Callable[..., Any], state: CycleState, pod: PodInfo, nodes: Nodes, *more: Any) -> Ints:
+    scores = np.asarray(method(state, pod, nodes, *more))
+    if scores.shape != (len(nodes),):
+        raise TypeError(f"expected one score for each of {len(nodes)} nodes, but got an array of shape {scores.shape}")
+    if scores.dtype.kind not in "iub":
+        odd = next((each for each in scores.tolist() if not isinstance(each, int)), scores[0])
+        raise TypeError(f"a score must be a whole number, but got {odd!r:.100}")
+    return scores.astype(np.int64, copy=False)

@@ -1,0 +1,138 @@
+"""The scheduling task: apply what has changed, then decide for one pod, and repeat."""
+
+import asyncio
+from collections import Counter
+from functools import partial
+from random import Random
+from typing import Any
+
+from kuberth.config.loading import Config
+from kuberth.engine.binding_cycle import BindingCycles
+from kuberth.engine.event_handlers import EventHandlers
+from kuberth.engine.handle import ProfileHandle
+from kuberth.engine.informers import SharedInformer
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.port import ClusterPort
+from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.scheduling_cycle import SchedulingCycles
+from kuberth.engine.state import EngineState
+from kuberth.framework import Clock
+from kuberth.objects import NODES, PODS
+
+_HOUSEKEEPING_SECONDS = 30.0
+
+
+class Scheduler:
+    """Building one starts its watches, and raises PluginError if a plugin cannot be built."""
+
+    def __init__(self, config: Config, port: ClusterPort, clock: Clock, random: Random, metrics: Metrics) -> None:
+        self.config = config
+        self.engine = engine = EngineState(config.settings, port, clock, random, metrics)
+        self.synced = asyncio.Event()
+        """Set once every kind that is watched from the start has been listed."""
+        self.bindings = BindingCycles(engine)
+        self._cycles = SchedulingCycles(engine, self.bindings)
+        self._deciding = False
+        self._cycle_started: float | None = None
+        self._vital: list[SharedInformer[Any]] = [engine.informers.get(NODES), engine.informers.get(PODS)]
+        self._handlers = EventHandlers(engine)
+        for profile in config.profiles:
+            engine.profiles[profile.name] = ProfileRunner(profile, metrics, partial(ProfileHandle, engine))
+        _register_gauges(engine, self.bindings)
+
+    @property
+    def seconds_in_cycle(self) -> float:
+        return 0 if self._cycle_started is None else self.engine.clock.monotonic() - self._cycle_started
+
+    def start_deciding(self) -> None:
+        """From when all that is now in the inbox has been applied."""
+        self.engine.inbox.post(setattr, self, "_deciding", True)
+
+    async def finish(self) -> None:
+        """Stop deciding, and wait for what was decided to be written. `run` must still be running."""
+        await self.engine.inbox.call(setattr, self, "_deciding", False)
+        for waiting in list(self.engine.waiting.values()):
+            waiting.reject("", "the scheduler is shutting down")
+        await self.bindings.tasks.join()
+        await self.engine.inbox.call(lambda: None)
+        await self.engine.background.join()
+
+    async def run(self) -> None:
+        """Runs until cancelled."""
+        engine = self.engine
+        housekeeping_due = engine.clock.monotonic() + _HOUSEKEEPING_SECONDS
+        try:
+            while True:
+                await engine.inbox.apply()
+                if not self.synced.is_set() and all(informer.synced for informer in engine.informers):
+                    self.synced.set()
+                if engine.clock.monotonic() >= housekeeping_due:
+                    housekeeping_due = engine.clock.monotonic() + _HOUSEKEEPING_SECONDS
+                    engine.queue.retry_long_unschedulable()
+                    engine.cache.drop_unused_columns()
+
+                if not self._may_decide():
+                    await self._rest(until=housekeeping_due)
+                elif (queued := engine.queue.pop()) is None:
+                    await self._rest(until=min(housekeeping_due, engine.queue.next_backoff_end()))
+                else:
+                    self._cycle_started = engine.clock.monotonic()
+                    await self._cycles.run(queued)
+                    self._cycle_started = None
+                    await engine.inbox.share_the_loop()
+        finally:
+            await self.bindings.tasks.cancel()
+            await engine.background.cancel()
+
+    def _may_decide(self) -> bool:
+        """Not while pods or nodes are known to be out of date: that is how nodes get overcommitted."""
+        is_current = self.synced.is_set() and all(informer.current for informer in self._vital)
+        return self._deciding and is_current and not self.bindings.saturated
+
+    async def _rest(self, until: float) -> None:
+        clock, inbox = self.engine.clock, self.engine.inbox
+        alarm = clock.call_later(until - clock.monotonic(), inbox.wake)
+        try:
+            await inbox.wait()
+        finally:
+            alarm.cancel()
+
+
+def _register_gauges(engine: EngineState, bindings: BindingCycles) -> None:
+    def by_one_label(values: dict[str, int]) -> dict[tuple[str, ...], float]:
+        return {(label,): value for label, value in values.items()}
+
+    def unschedulable() -> dict[tuple[str, ...], float]:
+        sleepers = engine.queue.wakeups.sleepers
+        return {(plugin, profile): len(pods) for (profile, plugin), pods in sleepers.items() if plugin}
+
+    def cache_sizes() -> Counter[str]:
+        cache = engine.cache
+        return Counter(nodes=len(cache.table.entries), pods=len(cache.pods), assumed_pods=len(cache.assumed))
+
+    gauge = engine.metrics.gauge
+    gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], lambda: by_one_label(engine.queue.sizes()))
+    gauge(
+        "scheduler_unschedulable_pods",
+        "Waiting pods, by the plugins that hold them.",
+        ["plugin", "profile"],
+        unschedulable,
+    )
+    gauge(
+        "scheduler_cache_size",
+        "Nodes, pods and assumed pods in the cache.",
+        ["type"],
+        lambda: by_one_label(cache_sizes()),
+    )
+    gauge(
+        "scheduler_goroutines",
+        "Running tasks, by operation.",
+        ["operation"],
+        lambda: {("binding",): len(bindings.tasks)},
+    )
+    gauge(
+        "scheduler_inflight_events",
+        "Changes kept for replay to the pods in flight.",
+        ["event"],
+        lambda: by_one_label(engine.queue.wakeups.changes_kept()),
+    )

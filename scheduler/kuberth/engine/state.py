@@ -1,0 +1,97 @@
+"""All that one scheduler process knows, and the small moves that keep its parts in step."""
+
+from collections.abc import Hashable
+from random import Random
+from time import perf_counter
+from typing import Any
+
+from kuberth.cluster import validation
+from kuberth.cluster.cache import Cache
+from kuberth.config.schema import KubeSchedulerConfiguration
+from kuberth.engine.inbox import Inbox
+from kuberth.engine.informers import Informers, SharedInformer
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.nominator import Nominator
+from kuberth.engine.pod_status import PodStatusWriter
+from kuberth.engine.port import ClusterPort
+from kuberth.engine.queue.scheduling_queue import SchedulingQueue
+from kuberth.engine.queue.wakeups import Change
+from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.tasks import Tasks
+from kuberth.engine.waiting_pod import PermitWait
+from kuberth.framework import Action, Clock, PodInfo
+from kuberth.objects import NODES, PODS, KubeObject
+
+
+class EngineState:
+    def __init__(
+        self, settings: KubeSchedulerConfiguration, port: ClusterPort, clock: Clock, random: Random, metrics: Metrics
+    ) -> None:
+        self.port = port
+        self.clock = clock
+        self.random = random
+        self.metrics = metrics
+        self.profiles: dict[str, ProfileRunner] = {}
+        self.shared: dict[Hashable, Any] = {}
+        self.background = Tasks()
+        self.inbox = Inbox()
+        self.informers = Informers(port, self.inbox, self._wake_on_changes)
+        self.cache = Cache()
+        self.queue = SchedulingQueue(self.profiles, settings, clock, metrics, on_ready=self.inbox.wake)
+        self.nominator = Nominator(on_release=self._nomination_released)
+        self.statuses = PodStatusWriter(port, self.nominator, clock, self.background)
+        self.waiting: dict[str, PermitWait] = {}
+        """By UID. A pod that was rejected stays until its room is released."""
+
+    def nominate(self, pod: PodInfo, node_name: str) -> None:
+        """Move the room held for a pending pod, and write that to its status."""
+        if (queued := self.queue.pods.get(pod.uid)) is not None and pod.uid not in self.cache.pods:
+            self.nominator.nominate(pod, node_name)
+            self.statuses.write(queued.pod.pod)
+
+    def nominees_ahead_of(self, pod: PodInfo) -> list[PodInfo]:
+        """The nominated pods whose room `pod` must leave alone. One that a what-if has placed has its room."""
+        return [
+            nominee
+            for uid, nominee in self.nominator.pods.items()
+            if nominee.priority >= pod.priority and uid != pod.uid and uid not in self.cache.pods
+        ]
+
+    def release(self, uid: str) -> None:
+        """Free the room of a placed or assumed pod, and wake the pods that may want it."""
+        if (pod := self.cache.remove_pod(uid)) is not None:
+            self.queue.notify(Change(PODS, Action.DELETE, pod, None, "AssignedPodDelete"))
+
+    def validate_state(self) -> None:
+        """Raise AssertionError if any table disagrees with another."""
+        validation.validate_state(self.cache)
+        self.queue.validate_state()
+        strays = {
+            "nominated but not pending": self.nominator.pods.keys() - self.queue.pods.keys(),
+            "nominated and placed": self.nominator.pods.keys() & self.cache.pods.keys(),
+            "pending and bound": self.queue.pods.keys() & (self.cache.pods.keys() - self.cache.assumed),
+            "unwritten but not pending": self.statuses.unsettled.keys() - self.queue.pods.keys(),
+        }
+        if found := {problem: uids for problem, uids in strays.items() if uids}:
+            raise AssertionError(found)
+
+    def _nomination_released(self, nominee: PodInfo) -> None:
+        change = Change(PODS, Action.DELETE, nominee, None, "AssignedPodDelete")
+        self.queue.notify(change, up_to_priority=nominee.priority)
+
+    def _wake_on_changes(self, informer: SharedInformer[Any]) -> None:
+        """Pods and nodes have handlers of their own, which tell one kind of update from another."""
+        resource = informer.resource
+
+        def notify(old: KubeObject | None, new: KubeObject | None) -> None:
+            started = perf_counter()
+            action, verb = (
+                (Action.UPDATE, "Update") if old and new else (Action.ADD, "Add") if new else (Action.DELETE, "Delete")
+            )
+            change = Change(resource, action, old, new, resource.kind + verb)
+            self.queue.notify(change)
+            self.metrics.event_duration(change.label).observe(perf_counter() - started)
+
+        if resource not in (PODS, NODES):
+            # Posted, so that the stores that plugins derive from this informer are current when hints run.
+            informer.subscribe(lambda old, new: self.inbox.post(notify, old, new))

@@ -1,0 +1,90 @@
+"""The scheduling framework: all that a plugin subclasses, is handed or returns.
+
+The names listed here are public. Import them from this package, not from its modules.
+"""
+
+from kuberth.framework.api import Api, ApiError, Clock, EventRecorder, Informer
+from kuberth.framework.cycle_state import CycleState
+from kuberth.framework.events import Action, ClusterEvent
+from kuberth.framework.handle import Handle, UndoableStore, WaitingPod
+from kuberth.framework.nodes import Attribute, ImageState, Ints, Mask, NodeInfo, Nodes
+from kuberth.framework.plugins import (
+    BindPlugin,
+    FilterPlugin,
+    PermitPlugin,
+    Plugin,
+    PluginArgs,
+    PostBindPlugin,
+    PostFilterPlugin,
+    PreBindPlugin,
+    PreEnqueuePlugin,
+    PreFilterPlugin,
+    PreScorePlugin,
+    QueuedPodInfo,
+    QueueSortPlugin,
+    ReservePlugin,
+    ScorePlugin,
+)
+from kuberth.framework.pod_info import AffinityTerm, HostPort, PodInfo
+from kuberth.framework.pod_query import MatchingPods, PodQuery
+from kuberth.framework.results import (
+    MAX_NODE_SCORE,
+    NodeScores,
+    NodeToStatus,
+    PostFilterResult,
+    PreFilterResult,
+    Rejection,
+    default_normalize_score,
+)
+from kuberth.framework.status import Code, PluginError, Status, no_nodes_available
+
+__all__ = [
+    "MAX_NODE_SCORE",
+    "Action",
+    "AffinityTerm",
+    "Api",
+    "ApiError",
+    "Attribute",
+    "BindPlugin",
+    "Clock",
+    "ClusterEvent",
+    "Code",
+    "CycleState",
+    "EventRecorder",
+    "FilterPlugin",
+    "Handle",
+    "HostPort",
+    "ImageState",
+    "Informer",
+    "Ints",
+    "Mask",
+    "MatchingPods",
+    "NodeInfo",
+    "NodeScores",
+    "NodeToStatus",
+    "Nodes",
+    "PermitPlugin",
+    "Plugin",
+    "PluginArgs",
+    "PluginError",
+    "PodInfo",
+    "PodQuery",
+    "PostBindPlugin",
+    "PostFilterPlugin",
+    "PostFilterResult",
+    "PreBindPlugin",
+    "PreEnqueuePlugin",
+    "PreFilterPlugin",
+    "PreFilterResult",
+    "PreScorePlugin",
+    "QueueSortPlugin",
+    "QueuedPodInfo",
+    "Rejection",
+    "ReservePlugin",
+    "ScorePlugin",
+    "Status",
+    "UndoableStore",
+    "WaitingPod",
+    "default_normalize_score",
+    "no_nodes_available",
+]

@@ -1,0 +1,144 @@
+"""Everything the scheduler offers a plugin."""
+
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from random import Random
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
+
+from prometheus_client import CollectorRegistry
+
+from kuberth.framework.api import Api, Clock, EventRecorder, Informer, ObjectT
+from kuberth.framework.cycle_state import CycleState
+from kuberth.framework.nodes import NodeInfo, Nodes
+from kuberth.framework.pod_info import PodInfo
+from kuberth.framework.results import NodeScores, NodeToStatus, PreFilterResult
+from kuberth.framework.status import Status
+from kuberth.objects import Resource
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient, Configuration
+
+T = TypeVar("T")
+ResultT = TypeVar("ResultT")
+
+
+class WaitingPod(Protocol):
+    """A pod that Permit plugins are holding. It has its room, and binds once all of them allow it."""
+
+    @property
+    def pod(self) -> PodInfo: ...
+    @property
+    def pending_plugins(self) -> list[str]: ...
+
+    def allow(self, plugin_name: str) -> None: ...
+    def reject(self, plugin_name: str, message: str) -> None: ...
+
+
+@runtime_checkable
+class UndoableStore(Protocol):
+    """A shared store that takes part in what-if views."""
+
+    def what_if(self, added: Sequence[PodInfo], removed: Sequence[PodInfo]) -> AbstractContextManager[object]:
+        """Act as if these pods had come and gone, and on exit undo all that changed meanwhile."""
+
+
+class Handle(Protocol):
+    """A profile's access to the scheduler. `run_*` methods take any plugin's `state` and raise PluginError."""
+
+    @property
+    def profile_name(self) -> str: ...
+
+    # The cluster
+
+    @property
+    def nodes(self) -> Nodes:
+        """The snapshot: every node. It does not change from the start of a cycle through Permit."""
+
+    def informer(self, resource: Resource[ObjectT]) -> Informer[ObjectT]:
+        """The shared informer of any kind. Ask in `__init__`, and it is synced before the first cycle."""
+
+    def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
+        """The process's one store under `key`, for state that spans profiles and outlives a reload."""
+
+    def what_if(
+        self,
+        *,
+        add: Sequence[PodInfo] = (),
+        remove: Sequence[PodInfo] = (),
+        cycle: tuple[CycleState, PodInfo] | None = None,
+    ) -> AbstractContextManager[CycleState]:
+        """Change the snapshot and the shared stores until the block ends. Never `await` inside it.
+
+        Pods to add say where with `pod.on(node_name)`. Given a `cycle` in progress, the block gets a clone
+        of its state that AddPod and RemovePod have brought up to date; otherwise it gets a new state.
+        """
+
+    # The queue
+
+    def activate(self, pods: Iterable[PodInfo]) -> None:
+        """Try these pending pods next, whatever they wait for. PreEnqueue plugins still have their say."""
+
+    def waiting_pods(self) -> list[WaitingPod]: ...
+    def get_waiting_pod(self, uid: str) -> WaitingPod | None: ...
+
+    def reject_waiting_pod(self, uid: str) -> bool:
+        """Reject a waiting pod, and say whether there was one."""
+
+    def add_nominated_pod(self, pod: PodInfo, node_name: str) -> None:
+        """Hold room on a node for a pending pod, in place of any it held. Its status follows."""
+
+    def update_nominated_pod(self, old: PodInfo, new: PodInfo) -> None:
+        """Let the room held for `old` be held for `new`."""
+
+    def delete_nominated_pod(self, pod: PodInfo) -> None: ...
+    def nominated_pods_for_node(self, node_name: str) -> list[PodInfo]: ...
+
+    def nominated_node_name(self, pod: PodInfo) -> str:
+        """Where room is held for the pod, or "". This is ahead of the pod's status."""
+
+    # The profile's plugins
+
+    def has_filter_plugins(self) -> bool: ...
+    def has_score_plugins(self) -> bool: ...
+
+    def list_plugins(self) -> dict[str, list[str]]:
+        """Plugin names in running order, by extension point as the configuration spells it."""
+
+    def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]: ...
+    def run_filter_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeToStatus: ...
+
+    def run_filter_plugins_with_nominated_pods(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeToStatus:
+        """A node must pass both with and without its nominated pods of the same or higher priority."""
+
+    def run_add_pod(self, state: CycleState, pod: PodInfo, added: PodInfo, node: NodeInfo) -> None: ...
+    def run_remove_pod(self, state: CycleState, pod: PodInfo, removed: PodInfo, node: NodeInfo) -> None: ...
+    def run_pre_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None: ...
+    def run_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores: ...
+
+    # The world outside
+
+    @property
+    def api(self) -> Api: ...
+    @property
+    def events(self) -> EventRecorder: ...
+    @property
+    def clock(self) -> Clock: ...
+    @property
+    def random(self) -> Random: ...
+
+    @property
+    def metrics(self) -> CollectorRegistry:
+        """What /metrics serves. Create your metrics inside `shared`, so that they are registered once."""
+
+    @property
+    def client(self) -> "ApiClient":
+        """The official Python client, for what `api` lacks. It blocks, so call it in a thread."""
+
+    @property
+    def client_configuration(self) -> "Configuration": ...
+
+    async def parallelize(self, work: Callable[[T], Awaitable[ResultT]], items: Iterable[T]) -> list[ResultT]:
+        """Run `work` on each item, `parallelism` at a time. The first exception cancels the rest."""
+
+    def run_in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Start a task that the cycle does not wait for. Shutdown does, and its exception is logged."""

@@ -1,0 +1,204 @@
+"""The extension points. A plugin subclasses one class here for each point that it takes part in.
+
+PostFilter, PreBind, Bind and PostBind may be `async`. Every other point runs inside the scheduling
+cycle, and must not block.
+"""
+
+from collections.abc import Awaitable, Iterable
+from typing import Any, Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kuberth.framework.cycle_state import CycleState
+from kuberth.framework.events import ClusterEvent
+from kuberth.framework.handle import Handle
+from kuberth.framework.nodes import Ints, NodeInfo, Nodes
+from kuberth.framework.pod_info import PodInfo
+from kuberth.framework.results import NodeToStatus, PostFilterResult, PreFilterResult, Rejection
+from kuberth.framework.status import Status, combine_rejections
+
+Outcome = Status | None
+"""None is success."""
+
+
+class PluginArgs(msgspec.Struct, rename="camel", frozen=True):
+    """Base of a plugin's `pluginConfig` args. Raise ValueError in `__post_init__` to refuse a value."""
+
+
+class Plugin:
+    """Base of every plugin. Annotate `args` with your PluginArgs class to have it checked at start-up."""
+
+    name: str
+    """What profiles call the plugin. It defaults to the name of the class."""
+    args: PluginArgs
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+
+    def __init__(self, args: PluginArgs, handle: Handle) -> None:
+        self.args = args
+        self.handle = handle
+
+    def events_to_register(self) -> Iterable[ClusterEvent] | None:
+        """The changes that may help a pod that this plugin rejected. None means every change."""
+        return None
+
+
+class QueuedPodInfo(Protocol):
+    @property
+    def pod(self) -> PodInfo: ...
+    @property
+    def attempts(self) -> int: ...
+
+    @property
+    def timestamp(self) -> float:
+        """When the pod joined the queue, or last failed, on the monotonic clock."""
+
+
+class PreEnqueuePlugin(Plugin):
+    def pre_enqueue(self, pod: PodInfo) -> Outcome:
+        """Reject the pod to keep it out of the active queue, with no attempt, event or condition."""
+        raise NotImplementedError
+
+
+class QueueSortPlugin(Plugin):
+    def sort_key(self, queued: QueuedPodInfo) -> Any:
+        """The pod with the lowest key is tried first."""
+        raise NotImplementedError
+
+
+class PreFilterPlugin(Plugin):
+    def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Outcome | PreFilterResult:
+        """Prepare for Filter, narrow the nodes, reject the pod everywhere, or Skip this plugin's Filter."""
+        raise NotImplementedError
+
+    def add_pod(self, state: CycleState, pod: PodInfo, added: PodInfo, node: NodeInfo) -> Outcome:
+        """Bring what `pre_filter` wrote up to date with a pod that is supposed on `node`.
+
+        Only state that summarises placed pods needs this: the `nodes` that Filter gets show the change.
+        """
+        return None
+
+    def remove_pod(self, state: CycleState, pod: PodInfo, removed: PodInfo, node: NodeInfo) -> Outcome:
+        """The inverse of `add_pod`."""
+        return None
+
+
+class FilterPlugin(Plugin):
+    """Write `filter` or `filter_nodes`. The other follows from it."""
+
+    def filter(self, state: CycleState, pod: PodInfo, node: NodeInfo) -> Outcome:
+        """Judge one node, which every earlier filter has passed."""
+        alone = _only(self.handle.nodes, node)
+        rejections = [status for rejected, status in self.filter_nodes(state, pod, alone) if rejected[0]]
+        return combine_rejections(rejections) if rejections else None
+
+    def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
+        """Yield `(mask, status)` for each reason to reject nodes. A node gets all the reasons that hold."""
+        if type(self).filter is FilterPlugin.filter:
+            raise NotImplementedError("define filter or filter_nodes")
+        positions: dict[Status, list[int]] = {}
+        for position, node in enumerate(nodes):
+            status = self.filter(state, pod, node)
+            if status is not None:
+                if not isinstance(status, Status):
+                    raise TypeError(f"filter returned {status!r}, not a Status or None")
+                positions.setdefault(status, []).append(position)
+        for status, where in positions.items():
+            if not status.is_success:
+                rejected = np.zeros(len(nodes), dtype=np.bool_)
+                rejected[where] = True
+                yield rejected, status
+
+
+class PostFilterPlugin(Plugin):
+    def post_filter(
+        self, state: CycleState, pod: PodInfo, statuses: NodeToStatus
+    ) -> Status | PostFilterResult | Awaitable[Status | PostFilterResult]:
+        """No node fits: make room for a later attempt, or return Unschedulable to let the next plugin try."""
+        raise NotImplementedError
+
+
+class PreScorePlugin(Plugin):
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Outcome:
+        """Prepare to score the feasible `nodes`, or Skip this plugin's Score."""
+        raise NotImplementedError
+
+
+class ScorePlugin(Plugin):
+    """Write `score` or `score_nodes`. The other follows from it."""
+
+    def score(self, state: CycleState, pod: PodInfo, node: NodeInfo) -> int:
+        """Rate one node with a whole number."""
+        return int(np.asarray(self.score_nodes(state, pod, _only(self.handle.nodes, node)))[0])
+
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> ArrayLike:
+        """Rate each node with a whole number."""
+        if type(self).score is ScorePlugin.score:
+            raise NotImplementedError("define score or score_nodes")
+        return [self.score(state, pod, node) for node in nodes]
+
+    def normalize_score(self, state: CycleState, pod: PodInfo, nodes: Nodes, scores: Ints) -> ArrayLike:
+        """Turn this plugin's scores into ones from 0 to 100, if they are not already."""
+        return scores
+
+
+class ReservePlugin(Plugin):
+    def reserve(self, state: CycleState, pod: PodInfo, node_name: str) -> Outcome:
+        """Set aside whatever the pod needs on its chosen node."""
+        return None
+
+    def unreserve(self, state: CycleState, pod: PodInfo, node_name: str) -> None:
+        """The attempt failed at or after Reserve. This runs even if this plugin's `reserve` did not."""
+
+
+class PermitPlugin(Plugin):
+    def permit(self, state: CycleState, pod: PodInfo, node_name: str) -> Outcome:
+        """Allow the binding, reject it, or hold it with `Status.wait(seconds)`, for 15 minutes at most."""
+        raise NotImplementedError
+
+
+class PreBindPlugin(Plugin):
+    def pre_bind(self, state: CycleState, pod: PodInfo, node_name: str) -> Outcome | Awaitable[Outcome]:
+        """Do what must be done before the pod is bound, such as attaching a network."""
+        raise NotImplementedError
+
+
+class BindPlugin(Plugin):
+    def bind(self, state: CycleState, pod: PodInfo, node_name: str) -> Outcome | Awaitable[Outcome]:
+        """Bind the pod, or Skip to leave it to the next binder."""
+        raise NotImplementedError
+
+
+class PostBindPlugin(Plugin):
+    def post_bind(self, state: CycleState, pod: PodInfo, node_name: str) -> Awaitable[None] | None:
+        """The pod is bound. Nothing here can undo that."""
+        raise NotImplementedError
+
+
+EXTENSION_POINTS: dict[str, type[Plugin]] = {
+    "preEnqueue": PreEnqueuePlugin,
+    "queueSort": QueueSortPlugin,
+    "preFilter": PreFilterPlugin,
+    "filter": FilterPlugin,
+    "postFilter": PostFilterPlugin,
+    "preScore": PreScorePlugin,
+    "score": ScorePlugin,
+    "reserve": ReservePlugin,
+    "permit": PermitPlugin,
+    "preBind": PreBindPlugin,
+    "bind": BindPlugin,
+    "postBind": PostBindPlugin,
+}
+"""Each point's class, under its name in the configuration, in the order that a pod meets them."""
+
+
+def _only(nodes: Nodes, node: NodeInfo) -> Nodes:
+    """A view of one node, with whatever pods `node` was supposed to have gained or lost."""
+    alone = nodes.select(nodes.named([node.name]))
+    placed, supposed = set(alone[0].pods), set(node.pods)
+    return alone.without_pods(list(placed - supposed)).with_pods(list(supposed - placed))

@@ -1,0 +1,1 @@
+"""The real API server: credentials, watches, writes, events and the Lease."""

@@ -1,0 +1,117 @@
+"""The framework's Api on a real API server."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import structlog
+
+from kuberth.framework import ApiError, PodInfo
+from kuberth.kube.connection import Connection, backoff_delays, path_of
+from kuberth.kube.write_pool import Lane, WritePool
+from kuberth.objects import PODS, KubeObject, Pod, Resource
+
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
+
+_MERGE = "application/merge-patch+json"
+_STRATEGIC = "application/strategic-merge-patch+json"
+_MAX_BIND_CONFLICTS = 5
+
+log = structlog.get_logger()
+
+
+class KubeApi:
+    def __init__(
+        self, connection: Connection, pool: WritePool, check_leading: Callable[[], None], timeout: float
+    ) -> None:
+        self._connection = connection
+        self._pool = pool
+        self._check_leading = check_leading
+        self._timeout = timeout
+
+    async def write(
+        self, lane: Lane, method: str, path: str, body: object, content_type: str = "application/json"
+    ) -> bytes:
+        async with self._pool.slot(lane):
+            return await self._connection.request(
+                method, path, body, content_type=content_type, timeout=self._timeout, before_sending=self._check_leading
+            )
+
+    async def get(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT:
+        path = path_of(resource, namespace, name)
+        return resource.decode(await self._connection.request("GET", path, timeout=self._timeout))
+
+    async def create(self, resource: Resource[ObjectT], namespace: str, body: Mapping[str, Any]) -> ObjectT:
+        body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
+        return resource.decode(await self.write(Lane.BINDING, "POST", path_of(resource, namespace), body))
+
+    async def patch(
+        self,
+        resource: Resource[ObjectT],
+        namespace: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+        lane: Lane = Lane.BINDING,
+    ) -> ObjectT:
+        path = path_of(resource, namespace, name, subresource)
+        return resource.decode(await self.write(lane, "PATCH", path, patch, _STRATEGIC if strategic else _MERGE))
+
+    async def delete(self, resource: Resource[Any], namespace: str, name: str, *, uid: str = "") -> None:
+        options = {"preconditions": {"uid": uid}} if uid else {}
+        await self.write(Lane.BINDING, "DELETE", path_of(resource, namespace, name), options)
+
+    async def bind(self, pod: PodInfo, node_name: str) -> None:
+        """The Binding names the pod's resourceVersion, so that one whose fate is unknown can be voided."""
+        version = pod.metadata.resource_version
+        for conflicts in range(_MAX_BIND_CONFLICTS + 1):
+            binding = {
+                "apiVersion": "v1",
+                "kind": "Binding",
+                "metadata": {"name": pod.name, "uid": pod.uid, "resourceVersion": version},
+                "target": {"kind": "Node", "name": node_name},
+            }
+            try:
+                await self.write(Lane.BINDING, "POST", path_of(PODS, pod.namespace, pod.name, "binding"), binding)
+            except ApiError as error:
+                if error.outcome_unknown:
+                    current = await self._settle(pod, version, error)
+                elif error.conflict:
+                    current = await self.get(PODS, pod.namespace, pod.name)
+                else:
+                    raise
+                is_same_pod = current.metadata.uid == pod.uid
+                if is_same_pod and current.spec.node_name == node_name:
+                    return
+                only_changed = (
+                    is_same_pod and not current.spec.node_name and current.metadata.resource_version != version
+                )
+                if not (error.conflict and only_changed and conflicts < _MAX_BIND_CONFLICTS):
+                    raise
+                version = current.metadata.resource_version
+            else:
+                return
+
+    async def _settle(self, pod: PodInfo, version: str, cause: ApiError) -> Pod:
+        """Read the pod once no Binding for `version` can land any more, however long that takes.
+
+        Seeing it unbound is not enough, since the request may still be on its way. A write moves the pod
+        past that version, and then the late Binding conflicts.
+        """
+        log.warning("A binding's outcome is unknown, so its room stays held", pod=pod.key, error=str(cause))
+        message = f"the binding of version {version} was not confirmed: {cause}"
+        condition = {"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": message}
+        void = {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}}
+        delays = backoff_delays(longest=2.0)
+        while True:
+            try:
+                current = await self.get(PODS, pod.namespace, pod.name)
+                if current.metadata.resource_version != version:
+                    return current
+                return await self.patch(PODS, pod.namespace, pod.name, void, subresource="status", strategic=True)
+            except ApiError as error:
+                if error.not_found:
+                    raise
+            await asyncio.sleep(next(delays))

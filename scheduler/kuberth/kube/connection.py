@@ -1,0 +1,170 @@
+"""HTTP to the API server. Every failure becomes an ApiError."""
+
+import asyncio
+import random
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import aiohttp
+import msgspec
+import structlog
+from yarl import URL
+
+from kuberth.config.errors import InputError
+from kuberth.framework import ApiError
+from kuberth.kube.credentials import Credentials
+from kuberth.objects import Resource
+
+REQUEST_TIMEOUT = 30.0
+_MAX_THROTTLED = 10
+_MAX_RETRY_AFTER = 30
+_CREDENTIALS_MAX_AGE = 300.0
+_CREDENTIALS_MIN_AGE = 1.0
+
+log = structlog.get_logger()
+
+
+def path_of(resource: Resource[Any], namespace: str = "", name: str = "", subresource: str = "") -> str:
+    root = "apis" if "/" in resource.api_version else "api"
+    scope = ["namespaces", namespace] if namespace else []
+    parts = [quote(part, safe="") for part in (*scope, resource.plural, name, subresource) if part]
+    return f"/{root}/{resource.api_version}/{'/'.join(parts)}"
+
+
+def backoff_delays(first: float = 0.2, longest: float = 10.0) -> Iterator[float]:
+    """Doubling delays with jitter, so that clients which failed together do not return together."""
+    while True:
+        yield random.uniform(first / 2, first)
+        first = min(first * 2, longest)
+
+
+class StatusReply(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+class Connection:
+    def __init__(self, credentials: Credentials, reload_credentials: Callable[[], Credentials]) -> None:
+        self.credentials = credentials
+        self._reload_credentials = reload_credentials
+        self._loaded_at = time.monotonic()
+        self._reloading: asyncio.Task[None] | None = None
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # the write pool is the bound
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "kuberth", "Accept": "application/json"},
+            proxy=credentials.configuration.proxy,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, object] | None = None,
+        content_type: str = "application/json",
+        timeout: float = REQUEST_TIMEOUT,
+        before_sending: Callable[[], None] = lambda: None,
+    ) -> bytes:
+        """`before_sending` runs before every try, and may raise to prevent it."""
+        data = None if body is None else msgspec.json.encode(body)
+        limits = aiohttp.ClientTimeout(total=timeout)
+        async with self._open(method, path, query, data, content_type, limits, before_sending) as response:
+            return await response.read()
+
+    @asynccontextmanager
+    async def stream(
+        self, path: str, query: Mapping[str, object], silence: float
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The body of a GET as it arrives. `silence` seconds without a byte means the connection is dead."""
+        limits = aiohttp.ClientTimeout(total=None, connect=min(silence, REQUEST_TIMEOUT), sock_read=silence)
+        async with self._open("GET", path, query, None, "application/json", limits, lambda: None) as response:
+            yield response.content.iter_any()
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, object] | None,
+        data: bytes | None,
+        content_type: str,
+        limits: aiohttp.ClientTimeout,
+        before_sending: Callable[[], None],
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        target = f"{path}?{urlencode(query)}" if query else path
+        throttled, signed_in_again = 0, False
+        if time.monotonic() - self._loaded_at > _CREDENTIALS_MAX_AGE:
+            self._start_reload()
+        try:
+            while True:
+                before_sending()
+                async with self._send(method, target, data, content_type, limits) as response:
+                    if response.status < 300:
+                        yield response
+                        return
+                    error = _error_from(response.status, await response.read())
+                if error.status == 429 and throttled < _MAX_THROTTLED:
+                    throttled += 1
+                    await asyncio.sleep(_retry_after(response))
+                elif error.status == 401 and not signed_in_again:
+                    signed_in_again = True
+                    await asyncio.shield(self._start_reload())
+                else:
+                    raise error
+        except aiohttp.ClientConnectorError as error:
+            raise ApiError(0, f"cannot reach the API server: {error}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
+
+    def _send(
+        self, method: str, target: str, data: bytes | None, content_type: str, limits: aiohttp.ClientTimeout
+    ) -> Any:
+        credentials = self.credentials
+        headers = {"Content-Type": content_type}
+        if credentials.authorization:
+            headers["Authorization"] = credentials.authorization
+        return self._session.request(
+            method,
+            URL(credentials.configuration.host + target, encoded=True),
+            data=data,
+            headers=headers,
+            ssl=credentials.tls,
+            server_hostname=credentials.configuration.tls_server_name,
+            timeout=limits,
+            allow_redirects=False,
+        )
+
+    def _start_reload(self) -> asyncio.Task[None]:
+        """Tokens and certificates rotate. Requests that are refused together share one reload."""
+        if self._reloading is None or self._reloading.done():
+            self._reloading = asyncio.create_task(self._reload())
+        return self._reloading
+
+    async def _reload(self) -> None:
+        await asyncio.sleep(self._loaded_at + _CREDENTIALS_MIN_AGE - time.monotonic())
+        try:
+            self.credentials = await asyncio.to_thread(self._reload_credentials)
+        except InputError as error:
+            log.warning("Could not reload the credentials, so the old ones stay", error=str(error))
+        self._loaded_at = time.monotonic()
+
+
+def _error_from(status: int, body: bytes) -> ApiError:
+    try:
+        message = msgspec.json.decode(body, type=StatusReply).message
+    except msgspec.DecodeError:  # a proxy's page
+        message = body[:200].decode(errors="replace").strip()
+    return ApiError(status, message or f"HTTP {status}")
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float:
+    asked = response.headers.get("Retry-After", "")
+    return min(int(asked) if asked.isdecimal() else 1, _MAX_RETRY_AFTER) + random.uniform(0, 0.25)

@@ -1,0 +1,122 @@
+"""Leader election on a Lease, by client-go's rules. All times are this process's monotonic clock."""
+
+import asyncio
+import math
+import random
+import socket
+import time
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+import structlog
+
+from kuberth.config.schema import LeaderElection
+from kuberth.framework import ApiError
+from kuberth.kube.connection import Connection, path_of
+from kuberth.objects import Resource, Unstructured
+
+LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", Unstructured)
+
+log = structlog.get_logger()
+
+
+class Elector:
+    def __init__(self, connection: Connection, settings: LeaderElection) -> None:
+        self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
+        self.problem = ""
+        """Why the last request for the Lease failed, or "" if it did not."""
+        self.acquired_at = math.inf
+        self._connection = connection
+        self._namespace, self._name = settings.resource_namespace, settings.resource_name
+        self._duration, self._renew_deadline, self._retry_period = settings.seconds
+        self._deadline = -math.inf
+        self._seen: dict[str, Any] | None = None
+        self._seen_changing_at = 0.0
+
+    @property
+    def leading(self) -> bool:
+        """Read from the clock, so it is right at once in a process that was frozen past its deadline."""
+        return time.monotonic() < self._deadline
+
+    async def acquire(self) -> None:
+        while not self.leading:
+            await asyncio.sleep(self._retry_period * random.uniform(0.5, 1))
+            await self.try_once()
+
+    async def hold(self) -> None:
+        """Keep renewing, and return when the lead is lost."""
+        while self.leading:
+            await asyncio.sleep(min(self._retry_period, self._deadline - time.monotonic()))
+            if self.leading:
+                await self.try_once()
+        self._deadline = -math.inf
+
+    async def release(self) -> None:
+        """Let a standby take over at once. No write may be in flight."""
+        if self.leading:
+            self._deadline = -math.inf
+            try:
+                async with asyncio.timeout(self._retry_period):
+                    lease = await self._read()
+                    if lease is not None and lease["spec"].get("holderIdentity") == self.identity:
+                        lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
+                        await self._connection.request("PUT", path_of(LEASES, self._namespace, self._name), lease)
+            except (ApiError, TimeoutError) as error:
+                log.warning("Could not release the Lease, so it will expire", error=str(error))
+
+    async def try_once(self) -> None:
+        started, was_leading = time.monotonic(), self.leading
+        # Half the deadline, so that one request lost in the network still leaves time for another.
+        patience = min(self._renew_deadline / 2, self._deadline - started if was_leading else math.inf)
+        try:
+            async with asyncio.timeout(patience):
+                holds = await self._take_or_renew()
+        except (ApiError, TimeoutError) as error:
+            if not (isinstance(error, ApiError) and error.conflict):
+                self.problem = f"cannot update Lease {self._namespace}/{self._name}: {str(error) or 'timed out'}"
+                log.warning("Leader election is failing", problem=self.problem)
+            return
+        self.problem = ""
+        # Counted from before the request, since a rival may have started counting at any moment after.
+        self._deadline = started + self._renew_deadline if holds else -math.inf
+        if holds and not was_leading:
+            self.acquired_at = time.monotonic()
+
+    async def _take_or_renew(self) -> bool:
+        lease = await self._read()
+        spec = lease["spec"] if lease else {}
+        if spec != self._seen:
+            self._seen, self._seen_changing_at = spec, time.monotonic()
+        holder = spec.get("holderIdentity")
+        expired = time.monotonic() > self._seen_changing_at + spec.get("leaseDurationSeconds", 0)
+        if holder and holder != self.identity and not expired:
+            return False
+
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = {"holderIdentity": self.identity, "leaseDurationSeconds": math.ceil(self._duration), "renewTime": now}
+        if holder != self.identity:
+            ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1 if lease else 0}
+        if lease is None:
+            body = {
+                "apiVersion": LEASES.api_version,
+                "kind": LEASES.kind,
+                "metadata": {"name": self._name},
+                "spec": ours,
+            }
+            await self._connection.request("POST", path_of(LEASES, self._namespace), body)
+        else:
+            await self._connection.request(
+                "PUT", path_of(LEASES, self._namespace, self._name), lease | {"spec": spec | ours}
+            )
+        return True
+
+    async def _read(self) -> dict[str, Any] | None:
+        try:
+            body = await self._connection.request("GET", path_of(LEASES, self._namespace, self._name))
+        except ApiError as error:
+            if error.not_found:
+                return None
+            raise
+        return {"spec": {}, **msgspec.json.decode(body)}

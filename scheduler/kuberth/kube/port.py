@@ -1,0 +1,87 @@
+"""The engine's ClusterPort on a real API server."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from kuberth.config.schema import ClientConnection
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.port import WatchSink
+from kuberth.engine.tasks import Tasks
+from kuberth.framework import ApiError
+from kuberth.kube.api import KubeApi
+from kuberth.kube.connection import REQUEST_TIMEOUT, Connection
+from kuberth.kube.events import EventWriter, Recorder
+from kuberth.kube.reflector import Reflector
+from kuberth.kube.write_pool import Lane, WritePool
+from kuberth.objects import PODS, Pod, Resource
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    request: float = REQUEST_TIMEOUT
+    watch: float = 40.0
+
+
+class KubePort:
+    def __init__(
+        self,
+        connection: Connection,
+        limits: ClientConnection,
+        timeouts: Timeouts,
+        metrics: Metrics,
+        is_leading: Callable[[], bool],
+    ) -> None:
+        self._connection = connection
+        self._timeouts = timeouts
+        self._is_leading = is_leading
+        self._tasks = Tasks()
+        pool = WritePool(limits.qps, limits.burst)
+        self.api = KubeApi(connection, pool, self._check_leading, timeouts.request)
+        self.events = EventWriter(self.api, pool, metrics)
+        self.reflectors: list[Reflector] = []
+        self._tasks.start(self.events.run())
+        metrics.gauge("kuberth_watch_current", "Whether a kind's watch is keeping up.", ["resource"], self._watches)
+
+    @property
+    def client(self) -> "ApiClient":
+        self._check_leading()
+        return self._client
+
+    def recorder(self, controller: str) -> Recorder:
+        return Recorder(self.events, controller)
+
+    def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
+        self.reflectors.append(Reflector(self._connection, resource, sink, self._timeouts.watch))
+        self._tasks.start(self.reflectors[-1].run())
+
+    async def patch_pod_status(self, pod: Pod, patch: Mapping[str, Any]) -> Pod:
+        meta = pod.metadata
+        return await self.api.patch(
+            PODS, meta.namespace, meta.name, patch, subresource="status", strategic=True, lane=Lane.STATUS
+        )
+
+    async def catch_up(self, moment: float) -> None:
+        """Return once every sink has been given all that happened before `moment` on the monotonic clock."""
+        await asyncio.gather(*(reflector.catch_up(moment) for reflector in self.reflectors))
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
+
+    @cached_property
+    def _client(self) -> "ApiClient":
+        from kubernetes.client import ApiClient  # slow to import, and few profiles need it
+
+        return ApiClient(self._connection.credentials.configuration)
+
+    def _check_leading(self) -> None:
+        if not self._is_leading():
+            raise ApiError(403, "this replica is not the leader, so it does not write")
+
+    def _watches(self) -> dict[tuple[str, ...], float]:
+        return {(reflector.resource.name,): not reflector.problem for reflector in self.reflectors}

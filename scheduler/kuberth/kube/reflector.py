@@ -1,0 +1,168 @@
+"""Lists and then watches one kind, for ever, whatever the API server or the network does."""
+
+import asyncio
+import math
+import random
+import time
+from typing import Any
+
+import msgspec
+import structlog
+
+from kuberth.engine.port import WatchSink
+from kuberth.framework import ApiError
+from kuberth.kube.connection import Connection, StatusReply, backoff_delays, path_of
+from kuberth.objects import PODS, Resource
+
+PAGE_SIZE = 500
+_UNFINISHED_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
+_UNSERVED_RETRY_SECONDS = 10.0
+_REPLAY_SECONDS = 0.25
+"""How long a resumed watch is given to deliver what was missed, before it counts as current."""
+
+log = structlog.get_logger()
+
+
+class _ListMeta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class _Bookmark(msgspec.Struct):
+    metadata: _ListMeta
+
+
+class _WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+_decode_events = msgspec.json.Decoder(_WatchEvent).decode_lines
+
+
+class Reflector:
+    """The server is asked to end each watch within `watch_seconds`, so a longer silence is a dead connection."""
+
+    def __init__(self, connection: Connection, resource: Resource[Any], sink: WatchSink, watch_seconds: float) -> None:
+        self.resource = resource
+        self.problem = "not listed yet"
+        """Why the sink is behind the cluster, or "" if it is not."""
+        self._connection = connection
+        self._sink = sink
+        self._watch_seconds = watch_seconds
+        self._selector = _UNFINISHED_PODS if resource == PODS else {}
+        self._version = ""
+        self._listed_as_of = -math.inf
+        self._listed = asyncio.Event()
+        self._list_wanted_as_of = -math.inf
+        self._step: asyncio.Task[None] | None = None
+        self._step_started = -math.inf
+
+    async def catch_up(self, moment: float) -> None:
+        """Return once the sink has all that happened before `moment`. Only a list can promise that."""
+        self._list_wanted_as_of = moment
+        while self._listed_as_of < moment:
+            self._listed.clear()
+            if self._step is not None and self._step_started < moment:
+                self._step.cancel()
+            await self._listed.wait()
+
+    async def run(self) -> None:
+        delays = backoff_delays()
+        while True:
+            if self._listed_as_of < self._list_wanted_as_of:
+                self._version = ""
+            self._step_started, watching = time.monotonic(), bool(self._version)
+            self._step = asyncio.create_task(self._watch() if watching else self._list())
+            try:
+                await asyncio.wait([self._step])
+            finally:
+                self._step.cancel()
+            if self._step.cancelled():
+                continue
+            error = self._step.exception()
+            if watching and time.monotonic() - self._step_started > min(self._watch_seconds / 2, 5):
+                delays = backoff_delays()
+            elif error is None and watching:
+                await asyncio.sleep(next(delays))  # something keeps closing watches at once
+            if error is not None:
+                await self._recover(error, watching, next(delays))
+
+    async def _recover(self, error: BaseException, watching: bool, delay: float) -> None:
+        status = error.status if isinstance(error, ApiError) else None
+        self.problem = f"cannot {'watch' if watching else 'list'} {self.resource.name}: {error}"
+        self._sink.interrupted()
+        # 410: the version is too old to resume from. 504: it is newer than the server's, after a restore.
+        if status in (None, 404, 410, 504):
+            self._version = ""
+        (log.info if status == 410 else log.warning)("A watch is interrupted", problem=self.problem)
+        await asyncio.sleep(delay)
+
+    async def _list(self) -> None:
+        self._sink.list_started()
+        try:
+            self._version = await self._read_pages()
+        except ApiError as error:
+            if not error.not_found:
+                raise
+        self._sink.list_ended()
+        self.problem, self._listed_as_of = "", self._step_started
+        self._listed.set()
+        if not self._version:
+            await asyncio.sleep(_UNSERVED_RETRY_SECONDS)  # the cluster does not serve this kind, but may later
+
+    async def _read_pages(self) -> str:
+        position: dict[str, str] = {}
+        while True:
+            query = {**self._selector, "limit": PAGE_SIZE, **position}
+            page = msgspec.json.decode(
+                await self._connection.request("GET", path_of(self.resource), query=query), type=_Page
+            )
+            self._sink.changed([self.resource.decode(item) for item in page.items or ()])
+            if not page.metadata.continue_token:
+                return page.metadata.resource_version
+            position = {"continue": page.metadata.continue_token}
+
+    async def _watch(self) -> None:
+        query = {
+            **self._selector,
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": math.ceil(self._watch_seconds * random.uniform(0.5, 0.75)),
+        }
+        async with self._connection.stream(path_of(self.resource), query, self._watch_seconds) as chunks:
+            resumption = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self._resumed)
+            try:
+                unfinished = b""
+                async for chunk in chunks:
+                    lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+                    for event in _decode_events(lines):
+                        self._deliver(event)
+            finally:
+                resumption.cancel()
+
+    def _resumed(self) -> None:
+        if self.problem:
+            log.info("A watch has resumed", resource=self.resource.name)
+            self.problem = ""
+            self._sink.resumed()
+
+    def _deliver(self, event: _WatchEvent) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=StatusReply)
+            raise ApiError(status.code, status.message)
+        if event.type == "BOOKMARK":
+            self._version = msgspec.json.decode(event.object, type=_Bookmark).metadata.resource_version
+            return
+        changed = self.resource.decode(event.object)
+        self._version = changed.metadata.resource_version
+        if event.type == "DELETED":
+            self._sink.deleted(changed)
+        else:
+            self._sink.changed([changed])

@@ -1,0 +1,113 @@
+"""The Pod, as far as scheduling reads it."""
+
+from typing import Any
+
+from msgspec import field
+
+from kuberth.objects.meta import KubeObject, Model, Resource
+from kuberth.objects.node import Taint
+from kuberth.objects.placement import Affinity, Toleration, TopologySpreadConstraint
+from kuberth.objects.quantity import ResourceList
+
+
+class ResourceRequirements(Model, frozen=True):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class ContainerPort(Model, frozen=True):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = ""
+
+
+class Container(Model, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: ResourceRequirements = ResourceRequirements()
+    ports: tuple[ContainerPort, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """For an init container: whether it keeps running beside the ordinary ones."""
+        return self.restart_policy == "Always"
+
+
+class ClaimVolumeSource(Model, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(Model, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimVolumeSource | None = None
+    ephemeral: dict[str, Any] | None = None
+
+
+class PodResourceClaim(Model, frozen=True):
+    name: str = ""
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
+class SchedulingGate(Model, frozen=True):
+    name: str = ""
+
+
+class PodSpec(Model, frozen=True):
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: ResourceRequirements = ResourceRequirements()
+    overhead: ResourceList = {}
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+class PodCondition(Model, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    observed_generation: int = 0
+
+
+class ContainerStatus(Model, frozen=True):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    allocated_resources: ResourceList = {}
+
+
+class PodStatus(Model, frozen=True):
+    phase: str = ""
+    conditions: tuple[PodCondition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: str | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    def condition(self, condition_type: str) -> PodCondition | None:
+        return next((each for each in self.conditions if each.type == condition_type), None)
+
+
+class Pod(KubeObject, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    def keeps_source(self) -> bool:
+        # Placed pods are nearly all of a cluster's bytes.
+        return not self.spec.node_name
+
+
+PODS = Resource("v1", "Pod", "pods", Pod)

@@ -1,0 +1,89 @@
+"""What a pod asks of its node, summed as kube-scheduler sums it."""
+
+from collections.abc import Callable, Mapping
+
+from kuberth.objects.pod import Container, Pod
+from kuberth.objects.quantity import in_scheduling_units, in_thousandths
+
+_NON_ZERO_DEFAULTS = in_thousandths({"cpu": "100m", "memory": "200Mi"})
+"""What scoring assumes of a container that names no cpu or memory, so that such pods still spread."""
+
+Amounts = dict[str, int]
+
+
+def pod_requests(pod: Pod, *, non_zero: bool = False, pod_level: bool = True) -> dict[str, int]:
+    """The pod's total request: millicores of cpu, bytes of memory and storage, units of the rest.
+
+    `non_zero` fills in scoring's defaults for containers without a cpu or memory request.
+    `pod_level=False` ignores `spec.resources`.
+    """
+    pod_level_requests = _pod_level_requests(pod) if pod_level else {}
+    defaults = _NON_ZERO_DEFAULTS if non_zero else {}
+    if defaults and pod_level_requests:
+        requested = pod_requests(pod)
+        defaults = {name: amount for name, amount in defaults.items() if name not in requested}
+
+    running_request = _running_request_reader(pod)
+    total: Amounts = {}
+    for container in pod.spec.containers:
+        _add(total, defaults | running_request(container))
+
+    sidecars: Amounts = {}
+    peak_during_init: Amounts = {}
+    for container in pod.spec.init_containers:
+        if container.is_sidecar:
+            _add(sidecars, defaults | running_request(container))
+        else:
+            _raise_to(peak_during_init, _add(defaults | _spec_request(container), sidecars))
+
+    _raise_to(_add(total, sidecars), peak_during_init)
+    return in_scheduling_units(_add(total | pod_level_requests, in_thousandths(pod.spec.overhead)))
+
+
+def is_extended_resource(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
+
+
+def _pod_level_requests(pod: Pod) -> Amounts:
+    return {
+        name: amount
+        for name, amount in in_thousandths(pod.spec.resources.requests).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+
+
+def _spec_request(container: Container) -> Amounts:
+    return in_thousandths(container.resources.requests)
+
+
+def _running_request_reader(pod: Pod) -> Callable[[Container], Amounts]:
+    """While a container is being resized in place, it holds the larger of what it has and what it wants."""
+    statuses = pod.status.container_statuses + pod.status.init_container_statuses
+    if not statuses:
+        return _spec_request
+    held = {
+        status.name: _raise_to(in_thousandths(status.resources.requests), in_thousandths(status.allocated_resources))
+        for status in statuses
+        if status.resources is not None
+    }
+    resize = pod.status.condition("PodResizePending")
+    infeasible = resize is not None and resize.reason == "Infeasible"
+
+    def read(container: Container) -> Amounts:
+        if infeasible and container.name in held:
+            return held[container.name]
+        return _raise_to(_spec_request(container), held.get(container.name, {}))
+
+    return read
+
+
+def _add(total: Amounts, more: Mapping[str, int]) -> Amounts:
+    for name, amount in more.items():
+        total[name] = total.get(name, 0) + amount
+    return total
+
+
+def _raise_to(total: Amounts, floor: Mapping[str, int]) -> Amounts:
+    for name, amount in floor.items():
+        total[name] = max(total.get(name, 0), amount)
+    return total
