@@ -1,0 +1,1 @@
+"""The production engine on an in-memory API and a virtual clock."""

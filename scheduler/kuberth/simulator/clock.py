@@ -1,0 +1,60 @@
+"""The framework's Clock, on time that passes only when it is told to."""
+
+import asyncio
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+
+@dataclass(order=True, slots=True)
+class _Timer:
+    due: float
+    ticket: int
+    callback: Callable[[], None] | None = field(compare=False)
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class VirtualClock:
+    def __init__(self, epoch: float) -> None:
+        """`epoch` is the time of day, in Unix seconds, at which the clock starts."""
+        self._epoch = epoch
+        self._now = 0.0
+        self._timers: list[_Timer] = []
+        self._tickets = itertools.count()
+
+    def monotonic(self) -> float:
+        return self._now
+
+    def timestamp(self) -> str:
+        return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(self._epoch + self._now))
+
+    def call_later(self, seconds: float, callback: Callable[[], None]) -> _Timer:
+        timer = _Timer(self._now + max(seconds, 0), next(self._tickets), callback)
+        heapq.heappush(self._timers, timer)
+        return timer
+
+    async def sleep(self, seconds: float) -> None:
+        alarm = asyncio.Event()
+        timer = self.call_later(seconds, alarm.set)
+        try:
+            await alarm.wait()
+        finally:
+            timer.cancel()
+
+    @property
+    def next_due(self) -> float:
+        while self._timers and self._timers[0].callback is None:
+            heapq.heappop(self._timers)
+        return self._timers[0].due if self._timers else math.inf
+
+    def advance_to(self, moment: float) -> None:
+        """Run the timers that are due by then."""
+        self._now = max(self._now, moment)
+        while self.next_due <= self._now:
+            if callback := heapq.heappop(self._timers).callback:
+                callback()

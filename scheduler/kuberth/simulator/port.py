@@ -1,0 +1,105 @@
+"""The engine's ClusterPort on objects in memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import msgspec
+
+from kuberth.engine.port import WatchSink
+from kuberth.framework import ApiError, PodInfo
+from kuberth.objects import PODS, KubeObject, Pod, Resource
+from kuberth.simulator.store import Store
+
+ObjectT = TypeVar("ObjectT", bound=KubeObject)
+
+
+class RecordedEvent(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+    type: str
+    reason: str
+    note: str
+    related: PodInfo | None
+
+
+@dataclass(frozen=True)
+class MemoryApi:
+    """The framework's Api. There is no admission or validation, and no controller reacts to a write."""
+
+    store: Store
+
+    async def bind(self, pod: PodInfo, node_name: str) -> None:
+        if bound_to := self.store.get("Pod", pod.name, pod.namespace)["spec"].get("nodeName"):
+            raise ApiError(409, f'pod {pod.name} is already assigned to node "{bound_to}"')
+        scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
+        binding = {
+            "metadata": {"uid": pod.uid},
+            "spec": {"nodeName": node_name},
+            "status": {"nominatedNodeName": None, "conditions": [scheduled]},
+        }
+        self.store.patch("Pod", pod.name, binding, pod.namespace, strategic=True)
+
+    async def get(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT:
+        return resource.decode(msgspec.json.encode(self.store.get(resource.kind, name, namespace)))
+
+    async def create(self, resource: Resource[ObjectT], namespace: str, body: Mapping[str, Any]) -> ObjectT:
+        meta = {**body["metadata"], "namespace": namespace}
+        self.store.create({"apiVersion": resource.api_version, "kind": resource.kind, **body, "metadata": meta})
+        return await self.get(resource, namespace, meta["name"])
+
+    async def patch(
+        self,
+        resource: Resource[ObjectT],
+        namespace: str,
+        name: str,
+        patch: Mapping[str, Any],
+        *,
+        subresource: str = "",
+        strategic: bool = False,
+    ) -> ObjectT:
+        self.store.patch(resource.kind, name, patch, namespace, strategic=strategic)
+        return await self.get(resource, namespace, name)
+
+    async def delete(self, resource: Resource[Any], namespace: str, name: str, *, uid: str = "") -> None:
+        self.store.delete(resource.kind, name, namespace, uid=uid)
+
+
+class MemoryRecorder:
+    """The framework's EventRecorder."""
+
+    def __init__(self) -> None:
+        self.events: list[RecordedEvent] = []
+
+    def record(
+        self,
+        regarding: PodInfo | tuple[Resource[Any], KubeObject],
+        event_type: str,
+        reason: str,
+        action: str,
+        note: str,
+        related: PodInfo | None = None,
+    ) -> None:
+        resource, subject = (PODS, regarding.pod) if isinstance(regarding, PodInfo) else regarding
+        meta = subject.metadata
+        self.events.append(RecordedEvent(resource.kind, meta.namespace, meta.name, event_type, reason, note, related))
+
+
+class MemoryPort:
+    def __init__(self, store: Store) -> None:
+        self.api = MemoryApi(store)
+        self.recorded = MemoryRecorder()
+
+    @property
+    def client(self) -> NoReturn:
+        raise RuntimeError("a simulation has no API server for the Kubernetes client; use handle.api")
+
+    def recorder(self, controller: str) -> MemoryRecorder:
+        return self.recorded
+
+    def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
+        self.api.store.watch(resource, sink)
+
+    async def patch_pod_status(self, pod: Pod, patch: Mapping[str, Any]) -> Pod:
+        return await self.api.patch(PODS, pod.metadata.namespace, pod.metadata.name, patch, strategic=True)

@@ -1,0 +1,64 @@
+"""A scheduler that runs only when it is asked to, and stops when it has nothing left to do."""
+
+import asyncio
+import selectors
+import time
+from collections.abc import Callable
+from random import Random
+
+from kuberth.config.loading import Config
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.scheduler import Scheduler
+from kuberth.simulator.clock import VirtualClock
+from kuberth.simulator.port import MemoryPort
+from kuberth.simulator.store import Store
+
+
+class _StopWhenIdle(selectors.DefaultSelector):
+    """An event loop waits without a timeout only when no task can go on and no real timer is set."""
+
+    stop: Callable[[], None]
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        ready = super().select(timeout or 0)
+        if timeout is None and not ready:
+            self.stop()
+        return ready
+
+
+class Simulation:
+    """A context manager. Change `store`, then call `settle` or `advance`. It has an event loop of its own."""
+
+    def __init__(self, config: Config, *, seed: int = 0) -> None:
+        self.clock = VirtualClock(time.time())
+        self.store = Store(self.clock)
+        self.port = MemoryPort(self.store)
+        self.scheduler = Scheduler(config, self.port, self.clock, Random(seed), Metrics())
+        selector = _StopWhenIdle()
+        self._loop = asyncio.SelectorEventLoop(selector)
+        selector.stop = self._loop.stop
+        self._running = self._loop.create_task(self.scheduler.run())
+        self.scheduler.start_deciding()
+
+    def __enter__(self) -> "Simulation":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.cancel()
+        self._loop.run_forever()
+        self._loop.close()
+
+    def settle(self) -> None:
+        """Run until nothing more can happen without time passing."""
+        self._loop.run_forever()
+        if self._running.done():
+            self._running.result()
+
+    def advance(self, seconds: float) -> None:
+        """Let virtual time pass, stopping at each timer on the way."""
+        end = self.clock.monotonic() + seconds
+        self.settle()
+        while self.clock.next_due <= end:
+            self._loop.call_soon(self.clock.advance_to, self.clock.next_due)
+            self.settle()
+        self.clock.advance_to(end)

@@ -1,0 +1,90 @@
+"""Objects in memory, with the API server's identities, versions and watches."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from kuberth.engine.port import WatchSink
+from kuberth.framework import ApiError, Clock
+from kuberth.objects import Resource
+from kuberth.simulator.patches import patched
+
+Manifest = dict[str, Any]
+
+
+class Store:
+    """A `kind` is as in a manifest. A stored manifest is never changed, only replaced."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._objects: defaultdict[str, dict[tuple[str, str], Manifest]] = defaultdict(dict)
+        self._watches: defaultdict[str, list[tuple[Resource[Any], WatchSink]]] = defaultdict(list)
+        self._versions = itertools.count(1)
+
+    def get(self, kind: str, name: str, namespace: str = "") -> Manifest:
+        try:
+            return self._objects[kind][namespace, name]
+        except KeyError:
+            raise ApiError(404, f'{kind} "{name}" not found') from None
+
+    def items(self, kind: str) -> list[Manifest]:
+        return list(self._objects[kind].values())
+
+    def create(self, manifest: Manifest) -> Manifest:
+        kind, meta = manifest["kind"], manifest["metadata"]
+        if _key(manifest) in self._objects[kind]:
+            raise ApiError(409, f'{kind} "{meta["name"]}" already exists')
+        identity = {"uid": f"00000000-0000-0000-0000-{next(self._versions):012x}"}
+        return self._put(manifest | {"metadata": identity | {"creationTimestamp": self._clock.timestamp()} | meta})
+
+    def patch(
+        self, kind: str, name: str, patch: Mapping[str, Any], namespace: str = "", *, strategic: bool = False
+    ) -> Manifest:
+        old = self.get(kind, name, namespace)
+        _check_preconditions(old, patch.get("metadata", {}))
+        return self._put(patched(old, patch, strategic=strategic))
+
+    def delete(self, kind: str, name: str, namespace: str = "", *, uid: str = "") -> None:
+        """At once, as if kubelets stopped pods in no time."""
+        old = self.get(kind, name, namespace)
+        _check_preconditions(old, {"uid": uid})
+        del self._objects[kind][namespace, name]
+        self._announce(old, gone=True)
+
+    def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
+        self._watches[resource.kind].append((resource, sink))
+        listed = (each for each in self._objects[resource.kind].values() if not _has_finished(each))
+        sink.list_started()
+        sink.changed([resource.decode(msgspec.json.encode(each)) for each in listed])
+        sink.list_ended()
+
+    def _put(self, manifest: Manifest) -> Manifest:
+        manifest = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": str(next(self._versions))}}
+        self._objects[manifest["kind"]][_key(manifest)] = manifest
+        self._announce(manifest, gone=_has_finished(manifest))
+        return manifest
+
+    def _announce(self, manifest: Manifest, *, gone: bool) -> None:
+        for resource, sink in self._watches[manifest["kind"]]:
+            decoded = resource.decode(msgspec.json.encode(manifest))
+            if gone:
+                sink.deleted(decoded)
+            else:
+                sink.changed([decoded])
+
+
+def _key(manifest: Manifest) -> tuple[str, str]:
+    return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def _has_finished(manifest: Manifest) -> bool:
+    return manifest["kind"] == "Pod" and manifest.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def _check_preconditions(stored: Manifest, expected: Mapping[str, Any]) -> None:
+    for field in ("uid", "resourceVersion"):
+        if expected.get(field) and expected[field] != stored["metadata"][field]:
+            raise ApiError(409, f'{stored["kind"]} "{stored["metadata"]["name"]}" has a different {field} now')

@@ -1,0 +1,49 @@
+"""The engine on the simulator, for tests of rules that do not involve an API server."""
+
+from kuberth.simulator.simulation import Simulation
+
+
+class Offline(Simulation):
+    """Every step settles, and then checks the engine's tables against a rebuild."""
+
+    @property
+    def engine(self):
+        return self.scheduler.engine
+
+    @property
+    def handle(self):
+        return next(iter(self.engine.profiles.values())).handle
+
+    def settle(self):
+        super().settle()
+        self.engine.validate_state()
+
+    def add(self, *manifests):
+        for manifest in manifests:
+            self.store.create(manifest)
+        self.settle()
+
+    def patch(self, kind, name, patch, namespace="default"):
+        self.store.patch(kind, name, patch, self._scope(kind, namespace))
+        self.settle()
+
+    def delete(self, kind, name, namespace="default"):
+        self.store.delete(kind, name, self._scope(kind, namespace))
+        self.settle()
+
+    def get(self, kind, name, namespace="default"):
+        return self.store.get(kind, name, self._scope(kind, namespace))
+
+    def node_of(self, pod_name, namespace="default"):
+        return self.get("Pod", pod_name, namespace)["spec"].get("nodeName")
+
+    def why_pending(self, pod_name, namespace="default"):
+        """The message of the pod's PodScheduled condition, or None."""
+        conditions = self.get("Pod", pod_name, namespace).get("status", {}).get("conditions", [])
+        return next((each.get("message") for each in conditions if each["type"] == "PodScheduled"), None)
+
+    def events(self, reason):
+        return [each for each in self.port.recorded.events if each.reason == reason]
+
+    def _scope(self, kind, namespace):
+        return namespace if any("namespace" in each["metadata"] for each in self.store.items(kind)) else ""

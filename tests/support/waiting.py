@@ -1,0 +1,13 @@
+"""Waiting for something that another process does."""
+
+import time
+
+
+def eventually(check, what="", timeout=60):
+    """Poll until `check` returns something true, and return that. The timeout is only a safety net."""
+    deadline = time.monotonic() + timeout
+    while not (result := check()):
+        if time.monotonic() > deadline:
+            raise AssertionError(f"timed out waiting for {what or check}")
+        time.sleep(0.03)
+    return result
