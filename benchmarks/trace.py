@@ -1,0 +1,48 @@
+"""A production GPU cluster: cluster-trace-gpu-v2023 of the Alibaba Cluster Trace Program.
+
+It is offered for research and study, so it is not in this repository.
+"""
+
+import csv
+from pathlib import Path
+
+from benchmarks.workloads import REQUIRED, Workload
+from kuberth.sandbox.client import Manifest
+from kuberth.sandbox.manifests import node, pod
+
+NODE_FILE = "openb_node_list_all_node.csv"
+POD_FILE = "openb_pod_list_default.csv"
+GPU = "nvidia.com/gpu"
+GPU_MODEL = "nvidia.com/gpu.product"
+
+
+def read_trace(folder: Path, copies: int = 1) -> Workload:
+    """Every pod at once, so some do not fit. A share of a GPU is asked for as a whole one."""
+    nodes, pods = _rows(folder / NODE_FILE), _rows(folder / POD_FILE)
+    return Workload(
+        [_node(row, copy) for copy in range(copies) for row in nodes],
+        [_pod(row, copy) for row in pods for copy in range(copies)],
+        all_fit=False,
+    )
+
+
+def _rows(file: Path) -> list[dict[str, str]]:
+    with file.open(newline="", encoding="utf-8-sig") as lines:
+        return list(csv.DictReader(lines))
+
+
+def _node(row: dict[str, str], copy: int) -> Manifest:
+    labels = {GPU_MODEL: row["model"]} if row["model"] else {}
+    amounts = f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi"
+    return node(f"{row['sn']}-{copy}", *amounts, labels=labels, resources={GPU: row["gpu"]})
+
+
+def _pod(row: dict[str, str], copy: int) -> Manifest:
+    gpus = {GPU: row["num_gpu"]} if int(row["num_gpu"]) else {}
+    manifest = pod(f"{row['name']}-{copy}", f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", resources=gpus)
+    if row["gpu_spec"]:
+        models = {"key": GPU_MODEL, "operator": "In", "values": row["gpu_spec"].split("|")}
+        manifest["spec"]["affinity"] = {
+            "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [models]}]}}
+        }
+    return manifest
