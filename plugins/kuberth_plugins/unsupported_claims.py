@@ -11,8 +11,10 @@ from kuberth.framework import (
     CycleState,
     FilterPlugin,
     Nodes,
+    NodeToStatus,
     PluginArgs,
     PodInfo,
+    PostFilterPlugin,
     PreFilterPlugin,
     Rejection,
     Status,
@@ -60,5 +62,8 @@ class VolumeZone(_RefusesClaims):
     pass
 
 
-class DynamicResources(_RefusesClaims):
+class DynamicResources(_RefusesClaims, PostFilterPlugin):
     args: DynamicResourcesArgs
+
+    def post_filter(self, state: CycleState, pod: PodInfo, statuses: NodeToStatus) -> Status:
+        return Status.unschedulable("no new claims to deallocate")
