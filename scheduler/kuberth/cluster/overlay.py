@@ -8,6 +8,7 @@ import numpy as np
 from kuberth.cluster.node_entry import NodeEntry
 from kuberth.cluster.table import NodeTable
 from kuberth.framework import AffinityTerm, Ints, PodInfo, PodQuery
+from kuberth.objects.quantity import MAX_AMOUNT
 
 
 class Overlay:
@@ -37,6 +38,7 @@ class Overlay:
             ("requested", resource),
             lambda: self._base.requested(resource),
             lambda pod: 1 if resource == "pods" else pod.requests.get(resource, 0),
+            lambda entry: entry.requested.get(resource, 0),
         )
 
     def non_zero_requested(self, resource: str) -> Ints:
@@ -44,10 +46,13 @@ class Overlay:
             ("non_zero_requested", resource),
             lambda: self._base.non_zero_requested(resource),
             lambda pod: pod.non_zero_requests.get(resource, 0),
+            lambda entry: entry.non_zero_requested.get(resource, 0),
         )
 
     def count(self, query: PodQuery) -> Ints:
-        return self._column(query, lambda: self._base.count(query), query.count)
+        return self._column(
+            query, lambda: self._base.count(query), query.count, lambda entry: sum(map(query.count, entry.pods))
+        )
 
     def terms_about(self, pod: PodInfo, namespace_labels: Mapping[str, str]) -> list[AffinityTerm]:
         terms = set(self._base.terms_about(pod, namespace_labels))
@@ -56,11 +61,21 @@ class Overlay:
             terms.update(term for term in added if term.selects(pod, namespace_labels))
         return list(terms)
 
-    def _column(self, key: Hashable, base: Callable[[], Ints], share: Callable[[PodInfo], int]) -> Ints:
+    def _column(
+        self,
+        key: Hashable,
+        base: Callable[[], Ints],
+        share: Callable[[PodInfo], int],
+        total: Callable[[NodeEntry], int],
+    ) -> Ints:
         if key not in self._columns:
             column = base().copy()
-            shares = np.fromiter(map(share, self._pods), dtype=np.int64, count=len(self._pods))
-            np.add.at(column, np.array(self._rows, dtype=np.int64), self._sign * shares)
+            rows, shares = np.array(self._rows, dtype=np.int64), list(map(share, self._pods))
+            if int(column[rows].max(initial=0)) + sum(shares) < MAX_AMOUNT:
+                np.add.at(column, rows, self._sign * np.array(shares, dtype=np.int64))
+            else:  # a saturated amount cannot be added to or taken from
+                for row in self._pods_by_row:
+                    column[row] = min(total(self.entry(row)), MAX_AMOUNT)
             column.flags.writeable = False
             self._columns[key] = column
         return self._columns[key]
