@@ -79,7 +79,8 @@ class ConfigLoader:
         election = settings.leader_election
         takes_lease = election.leader_elect and election.resource_name == "kube-scheduler"
         self._check_not_taken(takes_lease, "Lease", "leaderElection.resourceName")
-        return Config(settings, tuple(profiles), tuple(self._disabled_but_unknown(settings)))
+        warnings = (*self._disabled_but_unknown(settings), *_configured_but_unused(settings, profiles))
+        return Config(settings, tuple(profiles), warnings)
 
     def _check_not_taken(self, taken: bool, what: str, where: str) -> None:
         if taken and not self.replace_default_scheduler:
@@ -94,6 +95,13 @@ class ConfigLoader:
                 for ref in profile.plugins.at(point).disabled:
                     if ref.name != "*" and ref.name not in known:
                         yield f"profiles[{position}].plugins.{point}.disabled: {unknown('plugin', ref.name, known)}"
+
+
+def _configured_but_unused(settings: KubeSchedulerConfiguration, profiles: list[Profile]) -> Iterator[str]:
+    for position, source in enumerate(settings.profiles):
+        for each in source.plugin_config:
+            if each.name not in profiles[position].plugins:
+                yield f"profiles[{position}].pluginConfig: {each.name} has args, but is not enabled"
 
 
 def _check_beside(profile: Profile, earlier: list[Profile], path: str) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from importlib.metadata import entry_points
 from typing import Any, get_type_hints
 
+from msgspec.inspect import type_info
+
 from kuberth.config.errors import InputError, unknown
 from kuberth.framework import Plugin
 from kuberth.framework.plugins import EXTENSION_POINTS
@@ -48,4 +50,9 @@ def points_of(plugin: type[Plugin]) -> list[str]:
 
 
 def args_type_of(plugin: type[Plugin]) -> Any:
-    return get_type_hints(plugin)["args"]
+    try:
+        args_type = get_type_hints(plugin)["args"]
+        type_info(args_type)
+    except (NameError, TypeError) as error:
+        raise InputError(f"the type of {plugin.name}'s args cannot be read: {error}") from error
+    return args_type

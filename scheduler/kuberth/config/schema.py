@@ -1,14 +1,17 @@
 """KubeSchedulerConfiguration v1, field for field, with Kuberth's names as the defaults."""
 
+import math
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, field
+from msgspec import Meta
+from msgspec.structs import fields, force_setattr
 
 from kuberth.objects import parse_duration
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
 DEFAULT_NAME = "kuberth"
+_DEFAULT_BURST = 100
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
 Positive = Annotated[int, Meta(gt=0, lt=2**31)]
@@ -67,11 +70,15 @@ class LeaderElection(_Section, frozen=True):
     lease_duration: str = "15s"
     renew_deadline: str = "10s"
     retry_period: str = "2s"
-    resource_lock: Literal["leases"] = "leases"
+    resource_lock: Literal["leases", ""] = "leases"
     resource_name: str = DEFAULT_NAME
     resource_namespace: str = "kube-system"
 
     def __post_init__(self) -> None:
+        # Go cannot tell a zero from an unset field, so generated files spell "the default" this way.
+        for each in fields(self):
+            if getattr(self, each.name) in ("", "0s"):
+                force_setattr(self, each.name, each.default)
         lease, renew, retry = self.seconds
         if self.leader_elect and not lease > renew > retry > 0:
             raise ValueError("leaseDuration must exceed renewDeadline, which must exceed a positive retryPeriod")
@@ -90,10 +97,15 @@ class ClientConnection(_Section, frozen=True):
     kubeconfig: str = ""
     qps: float = 0
     """Zero or less is no client-side limit."""
-    burst: NotNegative = 100
+    burst: NotNegative = _DEFAULT_BURST
     # Accepted so that existing files load. Kuberth always speaks JSON.
     accept_content_types: str = ""
     content_type: str = ""
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.qps):
+            raise ValueError("qps must be a finite number; leave it out for no limit")
+        force_setattr(self, "burst", self.burst or _DEFAULT_BURST)
 
 
 class KubeSchedulerConfiguration(_Section, frozen=True):
@@ -106,7 +118,7 @@ class KubeSchedulerConfiguration(_Section, frozen=True):
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
     profiles: tuple[KubeSchedulerProfile, ...] = ()
-    extenders: tuple[dict[str, Any], ...] = field(default=())
+    extenders: tuple[dict[str, Any], ...] = ()
     # Accepted so that existing files load. Go's profiler has no counterpart, and a standby always stays warm.
     enable_profiling: bool = True
     enable_contention_profiling: bool = True

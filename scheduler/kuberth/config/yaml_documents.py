@@ -29,8 +29,22 @@ class _Loader(yaml.CSafeLoader):
                     seen.add(key.value)
         super().flatten_mapping(node)
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError):  # PyYAML trusts a tag, as in `!!bool maybe`
+            problem = f"{node.value!r:.40} is not a valid {node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from None
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
+
+def _int_unless_sexagesimal(loader: _Loader, node: yaml.ScalarNode) -> int | str:
+    """YAML 1.1 reads `1:30` as 90, and Kubernetes reads it as text."""
+    return str(node.value) if ":" in node.value else loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _int_unless_sexagesimal)
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def read_file(path: Path, max_bytes: int) -> bytes:
@@ -55,8 +69,6 @@ def parse_documents(content: bytes | str) -> list[Any]:
         raise InputError(" ".join(filter(None, [error.problem, error.context])), where) from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"not UTF-8 text ({error.reason})", f"byte {error.position}") from None
-    except ValueError as error:
-        raise InputError(str(error)) from None
 
 
 def _check_limits(content: bytes | str) -> None:

@@ -1,0 +1,22 @@
+# Fills one node before starting on the next, so that an autoscaler can remove the empty ones.
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: kuberth
+    plugins:
+      score:
+        disabled:
+          - name: NodeResourcesBalancedAllocation  # it favours empty nodes, which are perfectly balanced
+    pluginConfig:
+      - name: NodeResourcesFit
+        args:
+          scoringStrategy:
+            type: MostAllocated
+            resources:
+              - {name: cpu, weight: 1}
+              - {name: memory, weight: 1}
+              - {name: nvidia.com/gpu, weight: 5}  # counts only for pods that request it
+      # Turns off the default spreading of a workload's replicas. A pod's own constraints still hold.
+      - name: PodTopologySpread
+        args:
+          defaultingType: List
