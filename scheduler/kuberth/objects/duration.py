@@ -2,7 +2,7 @@
 
 import re
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]{{0,18}})?|\.[0-9]{{1,18}})({'|'.join(_SECONDS)})")
 
 
@@ -15,8 +15,15 @@ def parse_duration(text: str, field: str = "") -> float:
 
 
 def format_duration(seconds: float) -> str:
-    if 0 < seconds < 1:
-        return f"{seconds * 1000:g}ms"
-    minutes, seconds = divmod(seconds, 60)
-    hours, minutes = divmod(int(minutes), 60)
-    return f"{f'{hours}h' if hours else ''}{f'{minutes}m' if hours or minutes else ''}{seconds:g}s"
+    nanoseconds = round(seconds * 1e9)
+    for unit, digits in (("ns", 0), ("µs", 3), ("ms", 6)):
+        if 0 < nanoseconds < 1000 * 10**digits:
+            return _decimal(nanoseconds, digits) + unit
+    minutes, nanoseconds = divmod(nanoseconds, 60 * 10**9)
+    hours, minutes = divmod(minutes, 60)
+    return f"{f'{hours}h' if hours else ''}{f'{minutes}m' if hours or minutes else ''}{_decimal(nanoseconds, 9)}s"
+
+
+def _decimal(number: int, fraction_digits: int) -> str:
+    whole, fraction = divmod(number, 10**fraction_digits)
+    return f"{whole}.{fraction:0{fraction_digits}}".rstrip("0").rstrip(".")

@@ -55,6 +55,7 @@ class KubeObject(Model, frozen=True):
     def to_dict(self) -> dict[str, Any]:
         """The object in JSON form: all of it if `source` was kept, else the typed fields."""
         document: dict[str, Any] = msgspec.json.decode(self.source or msgspec.json.encode(self))
+        document.pop("$unreadable", None)
         return document
 
     def keeps_source(self) -> bool:
@@ -115,7 +116,7 @@ def _salvage(document: dict[str, Any], kind: type[ObjectT]) -> ObjectT:
 
     kept = {}
     for name, section in document.items():
-        if isinstance(section, dict):
+        if isinstance(section, dict) and not readable({name: section}):
             section = {key: value for key, value in section.items() if readable({name: {key: value}})}
         if readable({name: section}):
             kept[name] = section
