@@ -7,7 +7,7 @@ import pytest
 
 from kuberth.cli import main
 from kuberth.config.loading import ConfigLoader
-from kuberth.config.registry import Registry
+from kuberth.config.registry import Registry, points_of
 from kuberth.sandbox.manifests import node, pod
 from tests.support.offline import Offline
 
@@ -53,7 +53,8 @@ def test_check_prints_each_points_plugins(monkeypatch, capsys):
     assert check(monkeypatch, EXAMPLES / "several-profiles.yaml") == 0
     out, err = capsys.readouterr()
     batch = out.split("profile ")[2]
-    assert "  postFilter  -\n" in batch
+    assert "DefaultPreemption" not in batch
+    assert "  permit      -\n" in batch
     assert "  score       TaintToleration (weight 3), NodeAffinity (weight 2)," in batch
     assert not err
 
@@ -62,3 +63,9 @@ def test_check_fails_with_one_line(monkeypatch, tmp_path):
     path = tmp_path / "typo.yaml"
     path.write_text((EXAMPLES / "default.yaml").read_text().replace("qps:", "qbs:"))
     assert check(monkeypatch, path) == f"error: {path}: clientConnection: unknown field 'qbs'; did you mean 'qps'?"
+
+
+def test_the_manual_has_each_default_plugins_points():
+    manual = (EXAMPLES.parent / "docs" / "configuration.md").read_text()
+    for name, choice in LOADER.load(None).profiles[0].plugins.items():
+        assert f"| {name} | {', '.join(points_of(choice.plugin))} |" in manual
