@@ -1,5 +1,6 @@
 """Where the API server is and how to sign in, read by the official client and handed to aiohttp."""
 
+import binascii
 import os
 import ssl
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from kubernetes import config
 from kubernetes.client.configuration import Configuration
 
 from kuberth.config.errors import InputError
+from kuberth.kube.kubeconfig import select
 
 
 @dataclass(frozen=True)
@@ -24,26 +26,43 @@ def load_credentials(kubeconfig: str) -> Credentials:
 
     This blocks while an exec plugin runs. It raises InputError.
     """
-    kubeconfig = kubeconfig or os.environ.get("KUBECONFIG", "")
-    in_cluster = not kubeconfig and "KUBERNETES_SERVICE_HOST" in os.environ
-    kubeconfig = kubeconfig or str(Path.home() / ".kube" / "config")
-    if not in_cluster and not any(Path(each).expanduser().exists() for each in kubeconfig.split(os.pathsep)):
-        raise InputError("no such kubeconfig; name one with --kubeconfig or KUBECONFIG", kubeconfig)
-
+    paths = _kubeconfig_paths(kubeconfig)
+    source = os.pathsep.join(map(str, paths)) or "the pod's service account"
+    selection = select(paths) if paths else None
     configuration = Configuration()
     try:
-        if in_cluster:
+        if selection is None:
             config.load_incluster_config(configuration)
         else:
-            config.load_kube_config(kubeconfig, client_configuration=configuration, persist_config=False)
+            config.load_kube_config_from_dict(selection.as_kubeconfig(), None, configuration, persist_config=False)
         files = (configuration.ssl_ca_cert, configuration.cert_file, configuration.key_file)
         contents = tuple(Path(file).read_bytes() for file in files if file)
         tls = _tls_context(*files, configuration.verify_ssl, contents)
-    except Exception as error:  # the loader lets through whatever a malformed file trips over
-        source = "the pod's service account" if in_cluster else kubeconfig
-        raise InputError(f"not usable as credentials: {_describe(error)}", source) from None
-    token = configuration.api_key.get("BearerToken")
-    return Credentials(configuration, token.strip() if token else None, tls)
+    except ssl.SSLError as error:
+        raise InputError(f"a certificate or key is not valid PEM, or they do not match: {error}", source) from None
+    except binascii.Error:
+        raise InputError("a field whose name ends in -data is not valid base64", source) from None
+    except Exception as error:  # the loader lets through whatever a malformed entry trips over
+        raise InputError(f"not usable as credentials: {error}", source) from None
+
+    token = configuration.api_key.get("BearerToken", "").strip()
+    if not token.isprintable():
+        raise InputError("the token has a line break or a control character in it", source)
+    # The loader only logs a plugin's failure, and would go on as the anonymous user.
+    if selection is not None and "exec" in selection.user and not (token or configuration.cert_file):
+        raise InputError("the user's exec plugin gave no credentials; the log has its error", source)
+    return Credentials(configuration, token or None, tls)
+
+
+def _kubeconfig_paths(named: str) -> list[Path]:
+    """Empty if the pod's service account is to be used. KUBECONFIG is a list, and only one of it need exist."""
+    names = [named] if named else [each for each in os.environ.get("KUBECONFIG", "").split(os.pathsep) if each]
+    if not names and os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return []
+    paths = [Path(os.path.expanduser(each)) for each in names or ["~/.kube/config"]]  # noqa: PTH111 (never raises)
+    if found := [path for path in paths if os.path.exists(path)]:  # noqa: PTH110 (never raises)
+        return found
+    raise InputError("no such kubeconfig; name one with --kubeconfig or KUBECONFIG", os.pathsep.join(map(str, paths)))
 
 
 @lru_cache(maxsize=4)
@@ -54,11 +73,5 @@ def _tls_context(ca: str | None, cert: str | None, key: str | None, verify: bool
     if not verify:
         context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     if cert:
-        context.load_cert_chain(cert, key)
+        context.load_cert_chain(cert, key, password="")  # or OpenSSL would prompt for an encrypted key's
     return context
-
-
-def _describe(error: Exception) -> str:
-    """A YAML error quotes the lines around it, which here may hold a token."""
-    mark = getattr(error, "problem_mark", None)
-    return f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else str(error)
