@@ -23,25 +23,25 @@ console = Console(highlight=False, markup=False)
 
 def demo(keep: Annotated[bool, typer.Option("--keep", help="Leave the cluster up until Ctrl-C.")] = False) -> None:
     """Start a local control plane and the scheduler, and show where some example pods land."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     console.print(
         f"Starting etcd and kube-apiserver {KUBERNETES_VERSION}. The first run fetches them into {cache_folder()}."
     )
     try:
-        with (
-            ControlPlane() as plane,
-            DaemonProcess([f"--kubeconfig={plane.kubeconfig}"], plane.folder / "kuberth.log") as daemon,
-        ):
-            plane.client.create_all(CLUSTER)
-            daemon.wait_until_ready()
-            for chapter in CHAPTERS:
-                _tell(chapter, plane.client, daemon)
-            console.print(_nodes_table(plane.client))
-            if keep:
-                _keep_up(plane, daemon)
+        with ControlPlane() as plane:
+            plane.client.create_all(CLUSTER)  # first, so that the scheduler is ready only once it has seen every node
+            with DaemonProcess([f"--kubeconfig={plane.kubeconfig}"], plane.folder / "kuberth.log") as daemon:
+                daemon.wait_until_ready()
+                for chapter in CHAPTERS:
+                    _tell(chapter, plane.client, daemon)
+                console.print(_nodes_table(plane.client))
+                if keep:
+                    _keep_up(plane, daemon)
     except SandboxError as error:
         raise InputError(str(error)) from None
+    except (OSError, ApiError) as error:
+        raise InputError(f"the local control plane failed: {error}") from None
 
 
 def _tell(chapter: Chapter, client: Client, daemon: DaemonProcess) -> None:
@@ -81,11 +81,11 @@ def _nodes_table(client: Client) -> Table:
 
 
 def _keep_up(plane: ControlPlane, daemon: DaemonProcess) -> None:
-    console.print("\nThe cluster stays up until Ctrl-C. In another terminal:", style="bold")
-    console.print(f"  export KUBECONFIG={plane.kubeconfig}", soft_wrap=True)
-    console.print(f"  {binary('kubectl')} get pods -o wide", soft_wrap=True)
-    console.print(f"Metrics: {daemon.url}/metrics\nLog:     {daemon.log_file}", soft_wrap=True)
     with contextlib.suppress(KeyboardInterrupt):
+        console.print("\nThe cluster stays up until Ctrl-C. In another terminal:", style="bold")
+        console.print(f"  export KUBECONFIG={plane.kubeconfig}", soft_wrap=True)
+        console.print(f"  {binary('kubectl')} get pods -o wide", soft_wrap=True)
+        console.print(f"Metrics: {daemon.url}/metrics\nLog:     {daemon.log_file}", soft_wrap=True)
         while True:
             time.sleep(1)
             # A kubelet's part, without which `kubectl delete pod` would never return.

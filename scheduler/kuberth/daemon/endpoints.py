@@ -1,12 +1,14 @@
 """The HTTP port. It is not authenticated, so it only answers GET and shows nothing secret."""
 
+import errno
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, Metric, generate_latest
+from prometheus_client.registry import Collector
 
 from kuberth.config.errors import InputError
 from kuberth.config.loading import Config
@@ -27,13 +29,31 @@ class Observed(Protocol):
     def readiness(self) -> Checks: ...
 
 
+class _GoSpelling(Collector):
+    """Series as Go's client names them: `le="1"`, which is not `le="1.0"` to a query, and no `_created`."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            respelled = Metric(family.name, family.documentation, family.type)
+            for name, labels, value, *_ in family.samples:
+                if "le" in labels:
+                    labels = labels | {"le": labels["le"].removesuffix(".0")}
+                if name != f"{family.name}_created":
+                    respelled.add_sample(name, labels, value)
+            yield respelled
+
+
 @asynccontextmanager
 async def serve(daemon: Observed, registry: CollectorRegistry, address: str, port: int) -> AsyncIterator[int]:
     """Yields the port, which the system chooses if `port` is 0."""
 
     async def metrics(request: web.Request) -> web.Response:
         return web.Response(
-            body=generate_latest(registry), headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+            body=generate_latest(_GoSpelling(registry)),
+            headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"},
         )
 
     async def configz(request: web.Request) -> web.Response:
@@ -44,14 +64,16 @@ async def serve(daemon: Observed, registry: CollectorRegistry, address: str, por
     app.router.add_get("/configz", configz)
     app.router.add_get("/livez", _health(daemon.liveness))
     app.router.add_get("/readyz", _health(daemon.readiness))
-    app.router.add_get("/healthz", _health(lambda: {**daemon.liveness(), **daemon.readiness()}))
+    app.router.add_get("/healthz", _health(daemon.liveness))  # as upstream's, which manifests use as a liveness probe
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, address, port).start()
-        except OSError as error:
-            raise InputError(f"cannot listen on {address}:{port}: {error.strerror}") from None
+        except (OSError, UnicodeError) as error:
+            in_use = isinstance(error, OSError) and error.errno == errno.EADDRINUSE
+            cause = "the port is in use; choose another with --port" if in_use else f"{error}; check --bind-address"
+            raise InputError(f"cannot listen on {address}:{port}: {cause}") from None
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

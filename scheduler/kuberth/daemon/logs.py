@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import textwrap
 from collections.abc import MutableMapping
 from typing import Any
 
@@ -28,6 +29,7 @@ def configure_logging(level: str, log_format: str) -> None:
         structlog.stdlib.ProcessorFormatter(processors=[remove_meta, *render], foreign_pre_chain=annotate)
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -41,4 +43,6 @@ def _escape_control_characters(
     for key, value in event.items():
         if isinstance(value, str):
             event[key] = printable(value, keep="\n" if key == "exception" else "")
+    if "exception" in event:  # indented, so that no line of an error's message can pass for a log line
+        event["exception"] = textwrap.indent(str(event["exception"]), "    ")
     return event

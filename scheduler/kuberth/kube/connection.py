@@ -1,6 +1,7 @@
 """HTTP to the API server. Every failure becomes an ApiError."""
 
 import asyncio
+import errno
 import random
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
@@ -120,7 +121,8 @@ class Connection:
                 else:
                     raise error
         except aiohttp.ClientConnectorError as error:
-            raise ApiError(0, f"cannot reach the API server: {error}") from None
+            cause = "Connection refused" if error.errno == errno.ECONNREFUSED else error.strerror or error.os_error
+            raise ApiError(0, f"cannot reach the API server at {error.host}:{error.port}: {cause}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
 

@@ -118,9 +118,11 @@ class EventWriter:
                 self._enqueue(series)
 
     def _enqueue(self, series: _Series) -> None:
+        if series.queued:
+            return
         if self._queue.full():
             self._results["dropped",] += 1
-        elif not series.queued:
+        else:
             series.queued = True
             self._queue.put_nowait(series)
 
@@ -178,7 +180,7 @@ class EventWriter:
                 "type": occurrence.type,
                 "reason": occurrence.reason,
                 "action": occurrence.action,
-                "note": _fitted(occurrence.note),
+                "note": occurrence.note,
                 "regarding": occurrence.regarding.to_json(),
                 "related": occurrence.related and occurrence.related.to_json(),
                 **repeats,
@@ -205,7 +207,9 @@ class Recorder:
     ) -> None:
         other = _Reference.to(related) if related else None
         self._writer.add(
-            _Occurrence(self._controller, _Reference.to(regarding), event_type, reason, action, note, other)
+            _Occurrence(
+                self._controller, _Reference.to(regarding), event_type, reason, action, _fitted(str(note)), other
+            )
         )
 
 

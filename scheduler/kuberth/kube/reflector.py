@@ -108,7 +108,8 @@ class Reflector:
         try:
             self._version = await self._read_pages()
         except ApiError as error:
-            if not error.not_found:
+            # Every cluster serves the core kinds, so for them a 404 means that the server's URL is wrong.
+            if not error.not_found or self.resource.api_version == "v1":
                 raise
         self._sink.list_ended()
         self.problem, self._listed_as_of = "", self._step_started

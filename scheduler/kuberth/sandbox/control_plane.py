@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,6 +14,8 @@ from kuberth.sandbox.client import Client
 from kuberth.sandbox.processes import Process, free_ports
 
 _SHARED_MEMORY = Path("/dev/shm")
+_ROOM_FOR_ETCD = 2**29
+"""etcd sets 128 MB aside for its log at once, and a container's /dev/shm is 64 MB by default."""
 _CONTROLLERS = (
     "deployment,replicaset,job,statefulset,disruption,persistentvolume-binder,ephemeral-volume,"
     "garbagecollector,resourceclaim-controller,namespace"
@@ -101,7 +104,8 @@ class ControlPlane:
 
     def _start(self) -> None:
         etcd = binary("etcd")
-        in_memory = _SHARED_MEMORY if _SHARED_MEMORY.is_dir() else None
+        has_room = _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free >= _ROOM_FOR_ETCD
+        in_memory = _SHARED_MEMORY if has_room else None
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kuberth-", dir=in_memory)))
         client_port, peer_port, api_port = free_ports(3)
         self._etcd_url, peer_url = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"

@@ -1,0 +1,39 @@
+import json
+import subprocess
+import sys
+
+HOSTILE = 'a"\n2030-01-01T00:00:00Z [info] forged\r\x1b[2J\x9b\u202e\ud800 %s {x}'
+
+# Logging is set up once for a process, so it gets one of its own.
+PROGRAM = f"""
+import logging, sys, warnings, structlog
+from kuberth.daemon.logs import configure_logging
+configure_logging("info", sys.argv[1])
+text, log = {HOSTILE!a}, structlog.get_logger()
+log.debug("Hidden")
+log.info("Ours", pod=text, pods=[text])
+logging.getLogger("library").warning("Theirs %s", text)
+log.error("Failed", exc_info=ValueError(text))
+warnings.warn(text)
+"""
+
+
+def logged(log_format):
+    ended = subprocess.run([sys.executable, "-c", PROGRAM, log_format], capture_output=True, check=True)
+    lines = ended.stderr.decode().removesuffix("\n").split("\n")
+    assert all(line.isprintable() for line in lines)
+    return lines
+
+
+def test_off_a_terminal_each_line_is_json_that_keeps_the_text():
+    ours, theirs, failed, warned = map(json.loads, logged("auto"))
+    assert (ours["event"], ours["level"], ours["pod"], ours["pods"]) == ("Ours", "info", HOSTILE, [HOSTILE])
+    assert theirs["event"] == f"Theirs {HOSTILE}"
+    assert failed["exception"] == f"ValueError: {HOSTILE}"
+    assert HOSTILE in warned["event"]
+
+
+def test_text_cannot_forge_a_line_or_drive_the_terminal():
+    records = [line for line in logged("text") if not line.startswith(" ")]
+    assert len(records) == 4
+    assert "\\x1b[2J" in records[0]
