@@ -79,9 +79,14 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             if key == HOSTNAME:
                 domains, peers = int(np.count_nonzero(rated)), nodes.count_pods(constraint.peers)
             else:
-                domains = int(np.count_nonzero(np.bincount(label.codes[rated])))
+                # As upstream, nodes that lack the key share a domain with those whose value is empty.
+                blank = label.equals("")
+                domains = int(np.count_nonzero(np.bincount((label.codes * ~blank)[rated])))
                 eligible = considered & _included(constraint, pod, everyone)
                 peers = DomainCounts(nodes, constraint.peers, key, eligible).here()
+                if blank.any():
+                    keyless = eligible & ~everyone.label(key).exists()
+                    peers += blank * everyone.count_pods(constraint.peers)[keyless].sum()
             crowding += (peers * math.log(domains + 2) + (constraint.rule.max_skew - 1)) * label.exists()
         return (crowding + 0.5).astype(np.int64) * rated
 
