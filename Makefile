@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test parity lint bench
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
 
 test: .venv/.installed ## Run the tests. ARGS go to pytest
 	$(BIN)/pytest $(ARGS)
+
+parity: .venv/.installed ## Compare 20,000 decisions with kube-scheduler's
+	PARITY_DECISIONS=$${PARITY_DECISIONS:-20000} $(BIN)/pytest tests/parity --capture=tee-sys $(ARGS)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

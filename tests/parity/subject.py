@@ -1,0 +1,67 @@
+"""Kuberth's daemon, fed by its own watches, and asked what it would do without doing it."""
+
+from kuberth.daemon.daemon import Options
+from kuberth.engine.algorithm import Algorithm, Choice
+from kuberth.framework import CycleState
+from kuberth_plugins.default_preemption.evictions import Evictions
+from tests.parity.decision import Decision
+from tests.parity.world import key_of, until
+from tests.support import config
+from tests.support.embedded import EmbeddedDaemon
+
+
+class Subject(EmbeddedDaemon):
+    def __init__(self, plane, settings):
+        super().__init__(config.load(**settings), Options(kubeconfig=str(plane.kubeconfig), port=0))
+        self._victims = []
+
+    def __enter__(self):
+        super().__enter__()
+        self._algorithm = Algorithm(self.engine)
+        # kube-scheduler alone acts on the cluster.
+        until(lambda: self.daemon.scheduler._deciding, "the daemon to start")
+        self.run(self.daemon.scheduler.finish())
+        self.engine.shared[Evictions].start = lambda handle, preemptor, victims: self._victims.extend(victims)
+        for runner in self.engine.profiles.values():
+            runner.handle.delete_nominated_pod = lambda pod: None
+        return self
+
+    def catch_up(self, changes):
+        """Returns once it has `changes`, which is `World.unseen`."""
+
+        def has_them():
+            informers = {each.resource.kind: each for each in self.engine.informers}
+            for (kind, namespace, name), version in changes.items():
+                stored = informers[kind].get(name, namespace)
+                if version is None:
+                    if stored is not None:
+                        return False
+                elif stored is None or int(stored.metadata.resource_version) < int(version):
+                    return False
+            return True
+
+        until(lambda: self.call(has_them), f"Kuberth to see {changes}")
+
+    def decide(self, probe):
+        return self.run(self.call(self._decide, *key_of(probe)[1:]))
+
+    async def _decide(self, namespace, name):
+        [pod] = [each.pod for each in self.engine.queue.pods.values() if each.pod.key == f"{namespace}/{name}"]
+        runner, state = self.engine.profiles[pod.spec.scheduler_name], CycleState()
+        choice = self._algorithm.choose_node(runner, state, pod)
+        if isinstance(choice, Choice):
+            names = [node.name for node in choice.feasible]
+            by_plugin = choice.scores.by_plugin if choice.scores else {}
+            scores = {
+                (node, plugin): int(each[i]) for plugin, each in by_plugin.items() for i, node in enumerate(names)
+            }
+            totals = {node: sum(scores[node, plugin] for plugin in by_plugin) for node in names}
+            assert totals[choice.node_name] == max(totals.values())
+            return Decision(frozenset(names), scores)
+
+        self._victims.clear()
+        nominated, status = await runner.post_filter(state, pod, choice.statuses)
+        if nominated is None:
+            nominated = runner.handle.nominated_node_name(pod)
+        message = f"{choice.message} {status.message}".rstrip()
+        return Decision.failure(message, nominated, [victim.key for victim in self._victims])
