@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from kuberth.engine.attempt import Attempt
 from kuberth.engine.state import EngineState
 from kuberth.engine.tasks import Tasks
-from kuberth.framework import Status
+from kuberth.framework import Code, Status
 from kuberth.framework.status import SUCCESS
 
 MAX_BINDS_IN_FLIGHT = 64
@@ -78,6 +78,9 @@ class BindingCycles:
         if pod.uid in engine.cache.assumed:
             engine.release(pod.uid)
         if isinstance(cause, Status):
-            attempt.rejected_on_chosen_node(cause)
+            # Preemption, say, rejects a pod that it has nothing against, so none of its events will help.
+            attempt.queued.retry_at_once |= not attempt.runner.binders.includes(cause.plugin)
+            # Pending would skip the backoff, and pods that wake each other by releasing room would spin.
+            attempt.rejected_on_chosen_node(cause._replace(code=Code.UNSCHEDULABLE))
         else:
             attempt.failed(cause)

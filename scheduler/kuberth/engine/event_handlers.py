@@ -1,5 +1,6 @@
 """Applies changes to pods and nodes to the cache and the queue."""
 
+from operator import attrgetter
 from time import perf_counter
 
 import structlog
@@ -10,6 +11,15 @@ from kuberth.framework import Action, PodInfo
 from kuberth.objects import NODES, PODS, Node, Pod
 
 _NO_CHANGE = Action(0)
+_significant_fields = attrgetter(
+    "spec",
+    "unreadable",
+    "metadata.labels",
+    "metadata.annotations",
+    "metadata.owner_references",
+    "metadata.generation",
+    "metadata.deletion_timestamp",
+)
 
 log = structlog.get_logger()
 
@@ -73,15 +83,16 @@ class EventHandlers:
         old = engine.cache.pods.get(pod.uid)
         if old is not None and old.node_name != pod.node_name:
             engine.release(pod.uid)
-        is_new = pod.uid not in engine.cache.pods or pod.uid in engine.cache.assumed
+            old = None
+        is_new = old is None or pod.uid in engine.cache.assumed
         engine.cache.set_pod(pod)
         engine.nominator.placed(pod)
-        if is_new or old is None:
-            change = Change(PODS, Action.ADD, None, pod, "AssignedPodAdd")
-        else:
-            change = Change(PODS, _pod_changes(old, pod), old, pod, "AssignedPodUpdate")
-        engine.queue.notify(change)
-        return change.label
+        # An assumed pod is new, yet may also have changed since others were rejected because of it.
+        if old is not None and ((action := _pod_changes(old, pod)) or not is_new):
+            engine.queue.notify(Change(PODS, action or Action.UPDATE_OTHER, old, pod, "AssignedPodUpdate"))
+        if is_new:
+            engine.queue.notify(Change(PODS, Action.ADD, None, pod, "AssignedPodAdd"))
+        return "AssignedPodAdd" if is_new else "AssignedPodUpdate"
 
     def _pending_pod_changed(self, old: Pod | None, pod: PodInfo) -> str:
         engine = self._engine
@@ -115,13 +126,7 @@ class EventHandlers:
 
 
 def _is_significant(old: Pod, new: Pod) -> bool:
-    before, after = old.metadata, new.metadata
-    return (old.spec, old.unreadable) != (new.spec, new.unreadable) or (
-        before.labels,
-        before.annotations,
-        before.owner_references,
-        before.generation,
-    ) != (after.labels, after.annotations, after.owner_references, after.generation)
+    return _significant_fields(old) != _significant_fields(new)
 
 
 def _node_changes(old: Node, new: Node) -> Action:
@@ -142,7 +147,7 @@ def _pod_changes(old: PodInfo, new: PodInfo) -> Action:
         (Action.UPDATE_POD_SCALE_DOWN, shrank),
         (Action.UPDATE_POD_TERMINATING, new.terminating and not old.terminating),
     )
-    return _union(differences) or Action.UPDATE_OTHER
+    return _union(differences)
 
 
 def _union(differences: tuple[tuple[Action, bool], ...]) -> Action:

@@ -41,6 +41,9 @@ class ProfileHandle:
         self.random = engine.random
         self.metrics = engine.metrics.registry
 
+    def __deepcopy__(self, memo: object) -> "ProfileHandle":
+        return self
+
     # The cluster
 
     @property

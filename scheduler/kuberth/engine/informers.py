@@ -7,6 +7,7 @@ import structlog
 
 from kuberth.engine.inbox import Inbox
 from kuberth.engine.port import ClusterPort
+from kuberth.engine.runner.calls import PLUGIN_FAULTS
 from kuberth.objects import KubeObject, Resource
 
 ObjectT = TypeVar("ObjectT", bound=KubeObject)
@@ -80,7 +81,7 @@ class SharedInformer(Generic[ObjectT]):
         for handler in handlers:
             try:
                 handler(old, new)
-            except Exception:
+            except PLUGIN_FAULTS:
                 log.exception("An informer's handler failed", kind=self.resource.kind)
 
 

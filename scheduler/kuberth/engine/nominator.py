@@ -20,14 +20,19 @@ class Nominator:
         old = self.pods.pop(pod.uid, None)
         if node_name:
             self.pods[pod.uid] = pod.on(node_name)
-        if old is not None and old.node_name != node_name:
+        if old is not None and _footprint(old) != _footprint(pod.on(node_name)):
             self._on_release(old)
 
     def placed(self, pod: PodInfo) -> None:
-        """The pod is on a node now. Room is freed only if that is not where it was held."""
+        """The pod is on a node now. Room is freed only if it differs from what was held."""
         old = self.pods.pop(pod.uid, None)
-        if old is not None and old.node_name != pod.node_name:
+        if old is not None and _footprint(old) != _footprint(pod):
             self._on_release(old)
 
     def on_node(self, node_name: str) -> list[PodInfo]:
         return [nominee for nominee in self.pods.values() if nominee.node_name == node_name]
+
+
+def _footprint(pod: PodInfo) -> object:
+    """What can change about a nominee and so get it out of another pod's way."""
+    return pod.node_name, pod.labels, pod.requests

@@ -35,9 +35,10 @@ class Scheduler:
         self._deciding = False
         self._cycle_started: float | None = None
         self._vital: list[SharedInformer[Any]] = [engine.informers.get(NODES), engine.informers.get(PODS)]
-        self._handlers = EventHandlers(engine)
         for profile in config.profiles:
             engine.profiles[profile.name] = ProfileRunner(profile, metrics, partial(ProfileHandle, engine))
+        # After the plugins have subscribed, so that their stores are current when PreEnqueue and hints run.
+        self._handlers = EventHandlers(engine)
         _register_gauges(engine, self.bindings)
 
     @property

@@ -8,9 +8,11 @@ from kuberth.engine.algorithm import Algorithm, NoFit
 from kuberth.engine.attempt import Attempt, worth_a_traceback
 from kuberth.engine.binding_cycle import BindingCycles
 from kuberth.engine.queue.queued_pod import QueuedPod
+from kuberth.engine.queue.wakeups import Change
 from kuberth.engine.state import EngineState
 from kuberth.engine.waiting_pod import PermitWait
-from kuberth.framework import PluginError
+from kuberth.framework import Action, PluginError
+from kuberth.objects import PODS
 
 _TIMED_EVERY = 10
 
@@ -84,6 +86,8 @@ class SchedulingCycles:
         engine.nominator.placed(assumed)
         if waits:
             engine.waiting[pod.uid] = PermitWait(assumed, waits, engine.clock)
+            # Its binding would say so too, but it may be waiting for the very pods that need it there.
+            engine.queue.notify(Change(PODS, Action.ADD, None, assumed, "AssignedPodAdd"))
         self._bindings.start(attempt, node_name)
 
     def _skip(self, attempt: Attempt) -> None:

@@ -45,7 +45,7 @@ class EngineState:
 
     def nominate(self, pod: PodInfo, node_name: str) -> None:
         """Move the room held for a pending pod, and write that to its status."""
-        if (queued := self.queue.pods.get(pod.uid)) is not None and pod.uid not in self.cache.pods:
+        if (queued := self.queue.pods.get(pod.uid)) is not None and pod.uid not in self.cache.assumed:
             self.nominator.nominate(pod, node_name)
             self.statuses.write(queued.pod.pod)
 

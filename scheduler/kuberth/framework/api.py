@@ -72,7 +72,10 @@ class Informer(Protocol[ObjectT_co]):
     def list(self, namespace: str | None = None) -> Collection[ObjectT_co]: ...
 
     def subscribe(self, handler: Callable[[ObjectT_co | None, ObjectT_co | None], None]) -> None:
-        """Call `handler(old, new)` for each object there now, then for every change."""
+        """Call `handler(old, new)` for each object there now, then for every change.
+
+        Subscribe in `__init__`, and the handler runs before `handle.nodes`, PreEnqueue or any hint sees the change.
+        """
 
 
 class EventRecorder(Protocol):

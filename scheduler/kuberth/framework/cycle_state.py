@@ -34,7 +34,7 @@ class CycleState:
         self._data.pop((self._owner, key), None)
 
     def clone(self) -> "CycleState":
-        """An independent copy of every plugin's state. Values are deep-copied: see `__deepcopy__`."""
+        """An independent copy of every plugin's state. Values are deep-copied, except pods, nodes and plugins."""
         clone = self.view(self._owner)
         clone._data = copy.deepcopy(self._data)
         clone.skipped_filters = set(self.skipped_filters)

@@ -43,6 +43,10 @@ class Plugin:
         self.args = args
         self.handle = handle
 
+    def __deepcopy__(self, memo: object) -> "Plugin":
+        """Cloning a CycleState that refers to a plugin must not copy the scheduler behind it."""
+        return self
+
     def events_to_register(self) -> Iterable[ClusterEvent] | None:
         """The changes that may help a pod that this plugin rejected. None means every change."""
         return None

@@ -18,6 +18,8 @@ class PodHeap:
         self._tickets: dict[QueuedPod, int] = {}
         self._heap: list[tuple[Any, int, QueuedPod]] = []
         self._next_ticket = itertools.count()
+        self._by_arrival = False
+        """Keys are ignored from when two cannot be compared until the heap is next empty."""
 
     def __len__(self) -> int:
         return len(self._tickets)
@@ -27,10 +29,11 @@ class PodHeap:
 
     def push(self, queued: QueuedPod, key: Any) -> None:
         ticket = self._tickets[queued] = next(self._next_ticket)
-        self._in_order(heapq.heappush, (key, ticket, queued))
+        self._in_order(heapq.heappush, (None if self._by_arrival else key, ticket, queued))
 
     def remove(self, queued: QueuedPod) -> None:
         del self._tickets[queued]
+        self._by_arrival &= bool(self._tickets)
         if len(self._heap) > 2 * len(self._tickets) + 64 or not self._tickets:
             self._heap = [entry for entry in self._heap if self._tickets.get(entry[2]) == entry[1]]
             self._in_order(heapq.heapify)
@@ -49,4 +52,5 @@ class PodHeap:
             operation(self._heap, *args)
         except Exception as error:
             log.error("The QueueSort plugin's keys cannot be compared; using arrival order", error=str(error))
+            self._by_arrival = True
             self._heap = sorted((None, ticket, queued) for queued, ticket in self._tickets.items())

@@ -40,4 +40,4 @@ class QueuedPod:
     fault: str = ""
     """A plugin's error on the way into the queue, which the next attempt reports."""
     retry_at_once: bool = False
-    """It was activated or changed while in flight, so its failure is already out of date."""
+    """It was activated, changed or displaced while in flight, so it has no event to wait for if it fails."""

@@ -36,6 +36,7 @@ class SchedulingQueue:
         self._metrics = metrics
         self._on_ready = on_ready
         self._heaps = {Place.ACTIVE: PodHeap(), Place.BACKOFF: PodHeap(), Place.PENALTY: PodHeap()}
+        self._activated: dict[QueuedPod, None] = {}
 
     # Pods coming, changing and going
 
@@ -57,11 +58,13 @@ class SchedulingQueue:
 
     def remove(self, uid: str) -> None:
         if (queued := self.pods.pop(uid, None)) is not None:
+            self._activated.pop(queued, None)
             self._leave(queued)
 
     # Attempts
 
     def pop(self) -> QueuedPod | None:
+        self._admit_activated()
         self._end_backoffs()
         queued = self._heaps[Place.ACTIVE].first() or self._heaps[Place.BACKOFF].first()
         if queued is not None:
@@ -108,21 +111,23 @@ class SchedulingQueue:
                 self._leave(queued)
                 self._wake(queued, change.label, skip_backoff=bool(plugins & queued.pending_on))
 
-    def activate(self, uid: str, event: str = "ForceActivate") -> None:
+    def activate(self, uid: str) -> None:
+        """The pod moves at the next `pop`, since a hint or PreEnqueue may call this in the middle of a move."""
         queued = self.pods.get(uid)
-        if queued is None or queued.place is Place.ACTIVE:
+        if queued is None:
             return
         if queued.place is Place.IN_FLIGHT:
             queued.retry_at_once = True
         else:
-            self._leave(queued)
-            self._admit(queued, Place.ACTIVE, event)
+            self._activated[queued] = None
+            self._on_ready()
 
     def retry_long_unschedulable(self) -> None:
         oldest_kept = self._clock.monotonic() - MAX_UNSCHEDULABLE_SECONDS
         for queued in list(self.pods.values()):
             if queued.place is Place.UNSCHEDULABLE and queued.timestamp < oldest_kept:
-                self.activate(queued.pod.uid, "UnschedulableTimeout")
+                self._leave(queued)
+                self._wake(queued, "UnschedulableTimeout")
 
     def next_backoff_end(self) -> float:
         """When `pop`, having returned None, will have a pod if nothing else happens."""
@@ -186,6 +191,17 @@ class SchedulingQueue:
             self.wakeups.forget(queued)
         else:
             self._heaps[queued.place].remove(queued)
+
+    def _admit_activated(self) -> None:
+        """Each pod once, or gated pods whose PreEnqueue activates one another would go round for ever."""
+        seen: set[QueuedPod] = set()
+        while self._activated:
+            batch, self._activated = self._activated, {}
+            for queued in batch:
+                if queued not in seen and queued.place is not Place.ACTIVE:
+                    self._leave(queued)
+                    self._admit(queued, Place.ACTIVE, "ForceActivate")
+            seen.update(batch)
 
     def _end_backoffs(self) -> None:
         for place in (Place.BACKOFF, Place.PENALTY):

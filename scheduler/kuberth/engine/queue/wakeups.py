@@ -10,6 +10,7 @@ import structlog
 
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.queue.queued_pod import QueuedPod
+from kuberth.engine.runner.calls import PLUGIN_FAULTS
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.framework import Action, ClusterEvent, PodInfo
 from kuberth.objects import Resource
@@ -116,6 +117,6 @@ def _keys(queued: QueuedPod) -> Iterator[tuple[str, str]]:
 def _hints(event: ClusterEvent, plugin: str, pod: PodInfo, change: Change) -> bool:
     try:
         return event.hint is None or bool(event.hint(pod, change.old, change.new))
-    except (Exception, SystemExit):
+    except PLUGIN_FAULTS:
         log.exception("A queueing hint failed, so the pod is retried", plugin=plugin, pod=pod.key)
         return True

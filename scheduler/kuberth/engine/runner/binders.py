@@ -37,6 +37,10 @@ class Binders:
     post_binders: Sequence[Loaded[PostBindPlugin]]
     calls: Calls
 
+    def includes(self, plugin_name: str) -> bool:
+        points = (self.reservers, self.permitters, self.pre_binders, self.binders)
+        return any(each.name == plugin_name for point in points for each in point)
+
     def reserve(self, state: CycleState, pod: PodInfo, node_name: str) -> Status:
         with self.calls.point("Reserve") as timer:
             for each in self.reservers:

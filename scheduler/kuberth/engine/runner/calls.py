@@ -14,7 +14,8 @@ from kuberth.framework.status import SUCCESS
 PluginT = TypeVar("PluginT", bound=Plugin)
 
 REJECTIONS = frozenset([Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING])
-_FAULTS = (Exception, SystemExit)
+PLUGIN_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
+"""A plain function cannot be cancelled, so a CancelledError from one is somebody else's."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +40,7 @@ class Calls:
         started = perf_counter() if self.timed else 0
         try:
             result = function(*args)
-        except _FAULTS as error:
+        except PLUGIN_FAULTS as error:
             raise _as_plugin_error(point, plugin_name, error) from error
         if started:
             self._observe(point, plugin_name, result, started)
@@ -57,7 +58,7 @@ class Calls:
             if task is not None and task.cancelling():
                 raise
             raise PluginError(point, plugin_name, "awaited something that was cancelled") from error
-        except _FAULTS as error:
+        except PLUGIN_FAULTS as error:
             raise _as_plugin_error(point, plugin_name, error) from error
         if started:
             self._observe(point, plugin_name, result, started)
@@ -70,7 +71,7 @@ class Calls:
         return PointTimer(self._metrics, point, self._profile_name)
 
     def _observe(self, point: str, plugin_name: str, result: object, started: float) -> None:
-        code = result.code if isinstance(result, Status) else Code.SUCCESS
+        code = result.code if isinstance(result, Status) and isinstance(result.code, Code) else Code.SUCCESS
         self._metrics.plugin_duration(plugin_name, point, code.value).observe(perf_counter() - started)
 
 
@@ -107,13 +108,15 @@ def checked_status(point: str, plugin_name: str, result: object, allowed: Collec
         raise PluginError(point, plugin_name, f"returned {result!r:.100}, not a Status or None")
     if result.code is Code.SUCCESS:
         return SUCCESS
-    if not all(isinstance(reason, str) for reason in result.reasons):
-        raise PluginError(point, plugin_name, f"gave reasons that are not text: {result.reasons!r:.100}")
+    if not isinstance(result.code, Code):
+        raise PluginError(point, plugin_name, f"gave {result.code!r:.100} as a Status's code")
+    if not isinstance(result.reasons, tuple | list) or not all(isinstance(reason, str) for reason in result.reasons):
+        raise PluginError(point, plugin_name, f"gave reasons that are not a tuple of strings: {result.reasons!r:.100}")
     if result.code is Code.ERROR:
         raise PluginError(point, plugin_name, result.message)
     if result.code not in allowed:
         raise PluginError(point, plugin_name, f"returned {result.code}, which means nothing here")
-    return Status(result.code, result.reasons, plugin_name, result.timeout)
+    return Status(result.code, tuple(result.reasons), plugin_name, result.timeout)
 
 
 def _as_plugin_error(point: str, plugin_name: str, error: BaseException) -> PluginError:

@@ -1,6 +1,6 @@
 """PreFilter, its AddPod and RemovePod, and Filter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Filters:
         """The node names that each narrowing plugin allows, and a success or the rejection for every node."""
         narrowed: dict[str, frozenset[str]] = {}
         outcome = SUCCESS
+        state.skipped_filters.clear()
         with self._calls.point("PreFilter") as timer:
             for each in self._pre_filters:
                 self._calls.evaluated("PreFilter", each.name)
@@ -50,7 +51,7 @@ class Filters:
                     "PreFilter", each.name, each.plugin.pre_filter, state.view(each.name), pod, nodes
                 )
                 if isinstance(result, PreFilterResult):
-                    narrowed[each.name] = self._calls.call("PreFilter", each.name, frozenset, result.node_names)
+                    narrowed[each.name] = self._calls.call("PreFilter", each.name, _node_names, result)
                     result = None if frozenset.intersection(*narrowed.values()) else not_satisfying(list(narrowed))
                 status = checked_status("PreFilter", each.name, result, _PRE_FILTER_CODES)
                 if status.code is Code.SKIP:
@@ -154,6 +155,13 @@ def not_satisfying(plugin_names: Sequence[str], *, narrowed_out: bool = False) -
     if len(plugin_names) == 1:
         return Status.unresolvable(f"node(s) didn't satisfy plugin {names}")
     return Status.unresolvable(f"node(s) didn't satisfy plugin(s) [{names}] simultaneously")
+
+
+def _node_names(result: PreFilterResult) -> frozenset[str]:
+    names: object = result.node_names
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise TypeError(f"narrowed to {names!r:.100}, not a set of node names")
+    return frozenset(names)
 
 
 def _rejections(plugin: FilterPlugin, state: CycleState, pod: PodInfo, nodes: Nodes) -> list[Rejection]:

@@ -9,6 +9,7 @@ from kuberth.engine.runner.binders import Binders
 from kuberth.engine.runner.calls import Calls, Loaded, checked_status
 from kuberth.engine.runner.filters import Filters
 from kuberth.engine.runner.scores import Scores
+from kuberth.engine.runner.shapes import check_class, check_event
 from kuberth.framework import (
     ClusterEvent,
     Code,
@@ -83,6 +84,7 @@ class ProfileRunner:
 
     def _build(self, name: str) -> Plugin:
         choice = self.profile.plugins[name]
+        check_class(choice.plugin)
         plugin = choice.plugin(choice.args, self.handle)
         plugin.name = name
         return plugin
@@ -92,5 +94,6 @@ class ProfileRunner:
             return None
         events = list(declared)
         for event in events:
+            check_event(event)
             self.handle.informer(event.resource)
         return events

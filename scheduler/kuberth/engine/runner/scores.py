@@ -36,6 +36,7 @@ class Scores:
         self.per_node = {each.name for each in scorers if not each.overrides(ScorePlugin, "score_nodes")}
 
     def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
+        state.skipped_scores.clear()
         with self._calls.point("PreScore"):
             for each in self._pre_scorers:
                 self._calls.evaluated("PreScore", each.name)
