@@ -18,6 +18,16 @@ class Offline(Simulation):
         super().settle()
         self.engine.validate_state()
 
+    def start(self, coroutine):
+        """Run it as a task for as long as it can go on without time passing."""
+        task = self._loop.create_task(coroutine)
+        self.settle()
+        return task
+
+    def call(self, function, *args):
+        """Run a function on the scheduling task, as Handle methods that write to the API need."""
+        return self.start(self.engine.inbox.call(function, *args)).result()
+
     def add(self, *manifests):
         for manifest in manifests:
             self.store.create(manifest)
