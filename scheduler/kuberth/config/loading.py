@@ -1,15 +1,15 @@
 """From a file, or no file, to a checked configuration."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from kuberth.config.errors import InputError, unknown
-from kuberth.config.profiles import Profile, resolve_profile
-from kuberth.config.registry import Registry
+from kuberth.config.profiles import PluginChoice, Profile, resolve_profile
+from kuberth.config.registry import Registry, args_type_of
 from kuberth.config.schema import API_VERSION, DEFAULT_NAME, KubeSchedulerConfiguration, KubeSchedulerProfile
 from kuberth.config.strict import convert_strictly
 from kuberth.config.yaml_documents import parse_documents, read_file
@@ -17,6 +17,8 @@ from kuberth.framework.plugins import EXTENSION_POINTS
 
 MAX_CONFIG_BYTES = 2**20
 REPLACE_FLAG = "--replace-default-scheduler"
+POOL_FLAG = "--node-selector"
+_NODE_POOL = "NodePool"
 HEADER = {"apiVersion": API_VERSION, "kind": "KubeSchedulerConfiguration"}
 
 
@@ -39,6 +41,8 @@ class ConfigLoader:
 
     registry: Registry
     replace_default_scheduler: bool = False
+    node_selector: str = ""
+    """Confines every profile, whatever the file says."""
 
     def load(self, path: Path | None) -> Config:
         if path is None:
@@ -74,13 +78,21 @@ class ConfigLoader:
             )
             _check_beside(profile, profiles, path)
             self._check_not_taken(profile.name == "default-scheduler", "name", f"{path}.schedulerName")
-            profiles.append(profile)
+            profiles.append(self._confined(profile, path) if self.node_selector else profile)
 
         election = settings.leader_election
         takes_lease = election.leader_elect and election.resource_name == "kube-scheduler"
         self._check_not_taken(takes_lease, "Lease", "leaderElection.resourceName")
         warnings = (*self._disabled_but_unknown(settings), *_configured_but_unused(settings, profiles))
         return Config(settings, tuple(profiles), warnings)
+
+    def _confined(self, profile: Profile, path: str) -> Profile:
+        if _NODE_POOL in profile.plugins:
+            raise InputError(f"{_NODE_POOL} cannot be enabled together with {POOL_FLAG}", f"{path}.plugins")
+        plugin = self.registry.get(_NODE_POOL)
+        args = convert_strictly({"selector": self.node_selector}, args_type_of(plugin), POOL_FLAG)
+        points = {**profile.points, "filter": [_NODE_POOL, *profile.points["filter"]]}
+        return replace(profile, points=points, plugins={**profile.plugins, _NODE_POOL: PluginChoice(plugin, args)})
 
     def _check_not_taken(self, taken: bool, what: str, where: str) -> None:
         if taken and not self.replace_default_scheduler:

@@ -43,7 +43,7 @@ class Attempt:
     ) -> None:
         """A `nomination` of None keeps the one that the pod has."""
         self._count("unschedulable")
-        if self._engine.queue.holds(self.queued):
+        if self._is_still_ours():
             plugins = [status.plugin for status in rejections if status.plugin]
             pending = [status.plugin for status in rejections if status.code is Code.PENDING]
             self._engine.queue.put_back_rejected(self.queued, plugins, pending, strict_backoff=strict_backoff)
@@ -57,11 +57,17 @@ class Attempt:
 
     def failed(self, error: Exception | str, *, nomination: str | None = "") -> None:
         self._count("error")
-        if self._engine.queue.holds(self.queued):
+        if self._is_still_ours():
             self._engine.queue.put_back_after_error(self.queued)
             is_ours = isinstance(error, Exception) and not isinstance(error, PluginError)
             self._report("SchedulerError", f"internal error: {error!r}" if is_ours else str(error), nomination)
             log.error("Could not schedule a pod", pod=self.pod.key, error=str(error), exc_info=worth_a_traceback(error))
+
+    def _is_still_ours(self) -> bool:
+        """Not if the pod was bound or deleted during the attempt, or a reload removed its profile."""
+        if self.runner.name not in self._engine.profiles:
+            self._engine.disown(self.pod)
+        return self._engine.queue.holds(self.queued)
 
     def _count(self, result: str) -> None:
         metrics = self._engine.metrics

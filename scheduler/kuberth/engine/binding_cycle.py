@@ -3,10 +3,11 @@
 These tasks hold a node's name and never its row, and they change the engine only through the inbox.
 """
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 
 from kuberth.engine.attempt import Attempt
+from kuberth.engine.recheck import recheck
 from kuberth.engine.state import EngineState
 from kuberth.engine.tasks import Tasks
 from kuberth.framework import Code, Status
@@ -14,6 +15,7 @@ from kuberth.framework.status import SUCCESS
 
 MAX_BINDS_IN_FLIGHT = 64
 """Deciding pauses here, so an urgent pod never waits for thousands of earlier decisions to be written."""
+_STALE_WATCH_POLL_SECONDS = 0.1
 
 
 class BindingCycles:
@@ -31,23 +33,48 @@ class BindingCycles:
         task.add_done_callback(lambda _: self._engine.inbox.wake())
 
     async def _run(self, attempt: Attempt, node_name: str) -> None:
-        binders, state, pod = attempt.runner.binders, attempt.state, attempt.pod
+        binders, state, pod, inbox = attempt.runner.binders, attempt.state, attempt.pod, self._engine.inbox
         try:
             with self._not_counted():
-                status = await self._wait_on_permit(pod.uid)
+                status = await self._then_recheck(self._wait_on_permit(pod.uid), attempt, node_name)
                 if status.is_success:
-                    status = await binders.pre_bind(state, pod, node_name)
+                    status = await self._then_recheck(binders.pre_bind(state, pod, node_name), attempt, node_name)
             if status.is_success:
                 status = await binders.bind(state, pod, node_name)
         except Exception as error:
-            self._engine.inbox.post(self._roll_back, attempt, node_name, error)
+            inbox.post(self._roll_back, attempt, node_name, error)
             return
         if status.is_rejected:
-            self._engine.inbox.post(self._roll_back, attempt, node_name, status)
+            inbox.post(self._roll_back, attempt, node_name, status)
             return
-        self._engine.inbox.post(attempt.succeeded, node_name)
+
+        inbox.post(attempt.succeeded, node_name)
         with self._not_counted():
             await binders.post_bind(state, pod, node_name)
+
+    async def _then_recheck(self, step: Awaitable[Status], attempt: Attempt, node_name: str) -> Status:
+        """Beside another scheduler, room that was free before a wait may not be after it."""
+        engine = self._engine
+        turn = engine.inbox.turn
+        status = await step
+        if status.is_rejected or (engine.inbox.turn == turn and attempt.pod.uid not in engine.disturbed):
+            return status
+        while (verdict := await engine.inbox.call(self._recheck, attempt, node_name)) is None:
+            await engine.clock.sleep(_STALE_WATCH_POLL_SECONDS)
+        return verdict
+
+    def _recheck(self, attempt: Attempt, node_name: str) -> Status | None:
+        """None while the watches are behind, and so nothing can be said."""
+        engine, uid = self._engine, attempt.pod.uid
+        if not engine.is_current:
+            return None
+        if uid not in engine.disturbed:
+            return SUCCESS
+        engine.disturbed.remove(uid)
+        status = recheck(engine, attempt, node_name)
+        if status.is_rejected:
+            engine.release(uid)  # at once, so that the next pod to be rechecked on this node may keep its place
+        return status
 
     async def _wait_on_permit(self, uid: str) -> Status:
         engine = self._engine

@@ -6,11 +6,13 @@ from time import perf_counter
 import structlog
 
 from kuberth.engine.queue.wakeups import Change
+from kuberth.engine.recheck import disturb
 from kuberth.engine.state import EngineState
 from kuberth.framework import Action, PodInfo
 from kuberth.objects import NODES, PODS, Node, Pod
 
 _NO_CHANGE = Action(0)
+_MAY_UNFIT = Action.ALL & ~(Action.UPDATE_NODE_ANNOTATION | Action.UPDATE_NODE_CONDITION)
 _significant_fields = attrgetter(
     "spec",
     "unreadable",
@@ -27,8 +29,8 @@ log = structlog.get_logger()
 class EventHandlers:
     def __init__(self, engine: EngineState) -> None:
         self._engine = engine
-        engine.informers.get(NODES).subscribe(self.on_node)
-        engine.informers.get(PODS).subscribe(self.on_pod)
+        engine.informers.get(NODES).engine_handler = self.on_node
+        engine.informers.get(PODS).engine_handler = self.on_pod
 
     def on_node(self, old: Node | None, new: Node | None) -> None:
         started = perf_counter()
@@ -41,6 +43,8 @@ class EventHandlers:
 
         action = _node_changes(old, new) if old and new else Action.ADD if new else Action.DELETE
         label = "NodeUpdate" if old and new else "NodeAdd" if new else "NodeDelete"
+        if action & _MAY_UNFIT:
+            disturb(self._engine, name)
         if action and (old or new):
             self._engine.queue.notify(Change(NODES, action, old, new, label))
         self._engine.metrics.event_duration(label).observe(perf_counter() - started)
@@ -86,7 +90,10 @@ class EventHandlers:
             old = None
         is_new = old is None or pod.uid in engine.cache.assumed
         engine.cache.set_pod(pod)
+        engine.disturbed.discard(pod.uid)
         engine.nominator.placed(pod)
+        if old is None or (old.requests, old.labels) != (pod.requests, pod.labels):
+            disturb(engine, pod.node_name, pod)
         # An assumed pod is new, yet may also have changed since others were rejected because of it.
         if old is not None and ((action := _pod_changes(old, pod)) or not is_new):
             engine.queue.notify(Change(PODS, action or Action.UPDATE_OTHER, old, pod, "AssignedPodUpdate"))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from kuberth.engine.runner.node_statuses import NodeStatuses
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.state import EngineState
+from kuberth.engine.subscriptions import SharedStore, Subscriptions
 from kuberth.framework import (
     CycleState,
     Informer,
@@ -31,8 +32,9 @@ ObjectT = TypeVar("ObjectT", bound=KubeObject)
 
 
 class ProfileHandle:
-    def __init__(self, engine: EngineState, runner: ProfileRunner) -> None:
+    def __init__(self, engine: EngineState, subscriptions: Subscriptions, runner: ProfileRunner) -> None:
         self._engine = engine
+        self._subscriptions = subscriptions
         self._runner = runner
         self.profile_name = runner.name
         self.api = engine.port.api
@@ -51,13 +53,25 @@ class ProfileHandle:
         return self._engine.cache.nodes
 
     def informer(self, resource: Resource[ObjectT]) -> Informer[ObjectT]:
-        return self._engine.informers.get(resource)
+        return self._subscriptions.to(self._engine.informers.get(resource))
 
     def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
         if key not in self._engine.shared:
-            self._engine.shared[key] = factory()
-        store: T = self._engine.shared[key]
+            self._engine.shared[key] = self._new_store(factory)
+        store: T = self._engine.shared[key].value
+        self._subscriptions.informers |= self._engine.shared[key].subscriptions.informers
         return store
+
+    def _new_store(self, factory: Callable[[], object]) -> SharedStore:
+        """What the factory subscribes to belongs to the store, and so outlives this profile."""
+        of_profile, self._subscriptions = self._subscriptions, Subscriptions()
+        try:
+            return SharedStore(factory(), self._subscriptions)
+        except BaseException:
+            self._subscriptions.cancel()
+            raise
+        finally:
+            self._subscriptions = of_profile
 
     @contextmanager
     def what_if(
@@ -73,7 +87,7 @@ class ProfileHandle:
         leaving = list({pod.uid: cache.pods[pod.uid] for pod in (*remove, *add) if pod.uid in cache.pods}.values())
         with ExitStack() as undo:
             undo.enter_context(cache.what_if(add, leaving))
-            for store in list(self._engine.shared.values()):
+            for store, _ in list(self._engine.shared.values()):
                 if isinstance(store, UndoableStore):
                     undo.enter_context(store.what_if(add, leaving))
             if cycle is None:
@@ -171,7 +185,7 @@ class ProfileHandle:
         return configuration
 
     async def parallelize(self, work: Callable[[T], Awaitable[ResultT]], items: Iterable[T]) -> list[ResultT]:
-        slots = asyncio.Semaphore(self._engine.queue.settings.parallelism)
+        slots = asyncio.Semaphore(self._engine.config.settings.parallelism)
 
         async def bounded(item: T) -> ResultT:
             async with slots:

@@ -25,6 +25,8 @@ class Inbox:
         self._posts: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
         self._attention = asyncio.Event()
         self._slice_ends = 0.0
+        self.turn = 0
+        """Rises each time the scheduling task comes for the posts."""
 
     def __len__(self) -> int:
         return len(self._posts)
@@ -53,6 +55,7 @@ class Inbox:
     async def apply(self) -> None:
         """Apply what has been posted so far. Later posts wait their turn, so a flood cannot stop cycles."""
         self._attention.clear()
+        self.turn += 1
         for _ in range(len(self._posts)):
             action, args = self._posts.popleft()
             try:

@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 
 class SharedInformer(Generic[ObjectT]):
-    """The framework's Informer. Identity is the UID: a name that is reused is a deletion and an addition."""
+    """Identity is the UID: a name that is reused is a deletion and an addition."""
 
     def __init__(self, resource: Resource[ObjectT]) -> None:
         self.resource = resource
@@ -25,6 +25,8 @@ class SharedInformer(Generic[ObjectT]):
         self.current = False
         """False while the watch is known to be missing changes."""
         self.handlers: list[Handler] = []
+        self.engine_handler: Handler = lambda old, new: None
+        """It runs last, so that plugins' stores are current when PreEnqueue and hints run."""
         self._by_namespace: dict[str, dict[str, ObjectT]] = {}
         self._unlisted: dict[str, ObjectT] = {}
         """During a list: the stored objects that it has not mentioned yet, by UID."""
@@ -61,7 +63,7 @@ class SharedInformer(Generic[ObjectT]):
                         "Could not read an object", kind=self.resource.kind, name=meta.name, cause=new.unreadable
                     )
                 self._by_namespace.setdefault(meta.namespace, {})[meta.name] = new
-                self._notify(self.handlers, old, new)
+                self._notify([*self.handlers, self.engine_handler], old, new)
 
     def remove(self, deleted: KubeObject) -> None:
         meta = deleted.metadata
@@ -70,7 +72,7 @@ class SharedInformer(Generic[ObjectT]):
             del self._by_namespace[meta.namespace][meta.name]
             if not self._by_namespace[meta.namespace]:
                 del self._by_namespace[meta.namespace]
-            self._notify(self.handlers, old, None)
+            self._notify([*self.handlers, self.engine_handler], old, None)
 
     def end_list(self) -> None:
         while self._unlisted:

@@ -2,22 +2,17 @@
 
 import asyncio
 from collections import Counter
-from functools import partial
 from random import Random
-from typing import Any
 
 from kuberth.config.loading import Config
 from kuberth.engine.binding_cycle import BindingCycles
 from kuberth.engine.event_handlers import EventHandlers
-from kuberth.engine.handle import ProfileHandle
-from kuberth.engine.informers import SharedInformer
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.port import ClusterPort
-from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.reload import Reloader, build_profiles
 from kuberth.engine.scheduling_cycle import SchedulingCycles
 from kuberth.engine.state import EngineState
 from kuberth.framework import Clock
-from kuberth.objects import NODES, PODS
 
 _HOUSEKEEPING_SECONDS = 30.0
 
@@ -26,20 +21,20 @@ class Scheduler:
     """Building one starts its watches, and raises PluginError if a plugin cannot be built."""
 
     def __init__(self, config: Config, port: ClusterPort, clock: Clock, random: Random, metrics: Metrics) -> None:
-        self.config = config
-        self.engine = engine = EngineState(config.settings, port, clock, random, metrics)
+        self.engine = engine = EngineState(config, port, clock, random, metrics)
         self.synced = asyncio.Event()
         """Set once every kind that is watched from the start has been listed."""
         self.bindings = BindingCycles(engine)
         self._cycles = SchedulingCycles(engine, self.bindings)
         self._deciding = False
         self._cycle_started: float | None = None
-        self._vital: list[SharedInformer[Any]] = [engine.informers.get(NODES), engine.informers.get(PODS)]
-        for profile in config.profiles:
-            engine.profiles[profile.name] = ProfileRunner(profile, metrics, partial(ProfileHandle, engine))
-        # After the plugins have subscribed, so that their stores are current when PreEnqueue and hints run.
-        self._handlers = EventHandlers(engine)
+        engine.profiles.update(build_profiles(engine, config, engine.subscriptions))
+        self._reloader = Reloader(engine, EventHandlers(engine), self.bindings.tasks)
         _register_gauges(engine, self.bindings)
+
+    @property
+    def config(self) -> Config:
+        return self.engine.config
 
     @property
     def seconds_in_cycle(self) -> float:
@@ -48,6 +43,10 @@ class Scheduler:
     def start_deciding(self) -> None:
         """From when all that is now in the inbox has been applied."""
         self.engine.inbox.post(setattr, self, "_deciding", True)
+
+    async def reload(self, config: Config) -> None:
+        """Switch profiles between two cycles. On PluginError or NotSyncedError, the old ones stay."""
+        await self._reloader.reload(config)
 
     async def finish(self) -> None:
         """Stop deciding, and wait for what was decided to be written. `run` must still be running."""
@@ -65,7 +64,7 @@ class Scheduler:
         try:
             while True:
                 await engine.inbox.apply()
-                if not self.synced.is_set() and all(informer.synced for informer in engine.informers):
+                if not self.synced.is_set() and all(informer.synced for informer in engine.needed_informers):
                     self.synced.set()
                 if engine.clock.monotonic() >= housekeeping_due:
                     housekeeping_due = engine.clock.monotonic() + _HOUSEKEEPING_SECONDS
@@ -86,9 +85,7 @@ class Scheduler:
             await engine.background.cancel()
 
     def _may_decide(self) -> bool:
-        """Not while pods or nodes are known to be out of date: that is how nodes get overcommitted."""
-        is_current = self.synced.is_set() and all(informer.current for informer in self._vital)
-        return self._deciding and is_current and not self.bindings.saturated
+        return self._deciding and self.synced.is_set() and self.engine.is_current and not self.bindings.saturated
 
     async def _rest(self, until: float) -> None:
         clock, inbox = self.engine.clock, self.engine.inbox

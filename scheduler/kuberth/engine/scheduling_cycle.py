@@ -92,8 +92,6 @@ class SchedulingCycles:
 
     def _skip(self, attempt: Attempt) -> None:
         pod = attempt.pod
-        self._engine.queue.remove(pod.uid)
-        self._engine.statuses.forget(pod.uid)
-        self._engine.nominator.nominate(pod, "")
+        self._engine.disown(pod)
         note = f"skip schedule deleting pod: {pod.key}"
         attempt.runner.handle.events.record(pod, "Warning", "FailedScheduling", "Scheduling", note)

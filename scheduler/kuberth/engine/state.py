@@ -7,7 +7,7 @@ from typing import Any
 
 from kuberth.cluster import validation
 from kuberth.cluster.cache import Cache
-from kuberth.config.schema import KubeSchedulerConfiguration
+from kuberth.config.loading import Config
 from kuberth.engine.inbox import Inbox
 from kuberth.engine.informers import Informers, SharedInformer
 from kuberth.engine.metrics import Metrics
@@ -17,6 +17,7 @@ from kuberth.engine.port import ClusterPort
 from kuberth.engine.queue.scheduling_queue import SchedulingQueue
 from kuberth.engine.queue.wakeups import Change
 from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.subscriptions import SharedStore, Subscriptions
 from kuberth.engine.tasks import Tasks
 from kuberth.engine.waiting_pod import PermitWait
 from kuberth.framework import Action, Clock, PodInfo
@@ -24,24 +25,44 @@ from kuberth.objects import NODES, PODS, KubeObject
 
 
 class EngineState:
-    def __init__(
-        self, settings: KubeSchedulerConfiguration, port: ClusterPort, clock: Clock, random: Random, metrics: Metrics
-    ) -> None:
+    def __init__(self, config: Config, port: ClusterPort, clock: Clock, random: Random, metrics: Metrics) -> None:
+        self.config = config
         self.port = port
         self.clock = clock
         self.random = random
         self.metrics = metrics
         self.profiles: dict[str, ProfileRunner] = {}
-        self.shared: dict[Hashable, Any] = {}
+        self.subscriptions = Subscriptions()
+        """Those of the profiles that are running."""
+        self.shared: dict[Hashable, SharedStore] = {}
         self.background = Tasks()
         self.inbox = Inbox()
         self.informers = Informers(port, self.inbox, self._wake_on_changes)
         self.cache = Cache()
-        self.queue = SchedulingQueue(self.profiles, settings, clock, metrics, on_ready=self.inbox.wake)
+        self.queue = SchedulingQueue(self.profiles, config.settings, clock, metrics, on_ready=self.inbox.wake)
         self.nominator = Nominator(on_release=self._nomination_released)
         self.statuses = PodStatusWriter(port, self.nominator, clock, self.background)
         self.waiting: dict[str, PermitWait] = {}
         """By UID. A pod that was rejected stays until its room is released."""
+        self.disturbed: set[str] = set()
+        """UIDs of the assumed pods whose room someone else may have taken."""
+        self._vital: list[SharedInformer[Any]] = [self.informers.get(NODES), self.informers.get(PODS)]
+
+    @property
+    def needed_informers(self) -> set[SharedInformer[Any]]:
+        """Others may be left from earlier profiles, and no harm comes if those fall behind."""
+        return self.subscriptions.informers.union(self._vital)
+
+    @property
+    def is_current(self) -> bool:
+        """False while pods or nodes are known to be out of date. Deciding then is how nodes get overcommitted."""
+        return all(informer.current for informer in self._vital)
+
+    def disown(self, pod: PodInfo) -> None:
+        """The pod is still pending, but is no longer ours to schedule."""
+        self.queue.remove(pod.uid)
+        self.statuses.forget(pod.uid)
+        self.nominator.nominate(pod, "")
 
     def nominate(self, pod: PodInfo, node_name: str) -> None:
         """Move the room held for a pending pod, and write that to its status."""
@@ -59,6 +80,7 @@ class EngineState:
 
     def release(self, uid: str) -> None:
         """Free the room of a placed or assumed pod, and wake the pods that may want it."""
+        self.disturbed.discard(uid)
         if (pod := self.cache.remove_pod(uid)) is not None:
             self.queue.notify(Change(PODS, Action.DELETE, pod, None, "AssignedPodDelete"))
 
@@ -70,6 +92,7 @@ class EngineState:
             "nominated but not pending": self.nominator.pods.keys() - self.queue.pods.keys(),
             "nominated and placed": self.nominator.pods.keys() & self.cache.pods.keys(),
             "pending and bound": self.queue.pods.keys() & (self.cache.pods.keys() - self.cache.assumed),
+            "disturbed but not assumed": self.disturbed - self.cache.assumed,
             "unwritten but not pending": self.statuses.unsettled.keys() - self.queue.pods.keys(),
         }
         if found := {problem: uids for problem, uids in strays.items() if uids}:
@@ -93,5 +116,4 @@ class EngineState:
             self.metrics.event_duration(change.label).observe(perf_counter() - started)
 
         if resource not in (PODS, NODES):
-            # Posted, so that the stores that plugins derive from this informer are current when hints run.
-            informer.subscribe(lambda old, new: self.inbox.post(notify, old, new))
+            informer.engine_handler = notify

@@ -9,6 +9,17 @@ from kuberth.objects.meta import Model
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,63}")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))")
+_VALUE = r"(?:[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)"
+_KEY = rf"(?:[a-z0-9][-a-z0-9.]{{0,252}}/)?{_VALUE}"
+_SPELLINGS: dict[Operator, str] = {
+    "Exists": rf"({_KEY})()",
+    "DoesNotExist": rf"!\s*({_KEY})()",
+    "In": rf"({_KEY})(?:\s*==?\s*({_VALUE}?)|\s+in\s*\((.*)\))",
+    "NotIn": rf"({_KEY})(?:\s*!=\s*({_VALUE}?)|\s+notin\s*\((.*)\))",
+    "Gt": rf"({_KEY})\s*>\s*([0-9]+)",
+    "Lt": rf"({_KEY})\s*<\s*([0-9]+)",
+}
 
 
 class SelectorRequirement(Model, frozen=True):
@@ -36,6 +47,15 @@ class SelectorRequirement(Model, frozen=True):
     def bound(self) -> int | None:
         """The number that `Gt` or `Lt` compares with. It must also be a label value, so it has no sign."""
         return _int64(self.values[0]) if len(self.values) == 1 and self.values[0].isdigit() else None
+
+
+def _parse_requirement(text: str) -> SelectorRequirement:
+    for operator, spelling in _SPELLINGS.items():
+        if match := re.fullmatch(spelling, text):
+            values = tuple(value.strip() for value in match[match.lastindex or 0].split(","))
+            if all(re.fullmatch(f"{_VALUE}?", value) for value in values):
+                return SelectorRequirement(match[1], operator, () if operator.endswith(("Exists", "Exist")) else values)
+    raise ValueError(f"{text[:100]!r} is not a label selector, such as pool=batch or tier in (a,b)")
 
 
 def _int64(text: str | None) -> int | None:
@@ -73,6 +93,12 @@ class Selector(NamedTuple):
     @staticmethod
     def equal_to(labels: Mapping[str, str]) -> "Selector":
         return Selector(frozenset([SelectorRequirement(key, "In", (value,)) for key, value in labels.items()]))
+
+    @staticmethod
+    def parse(text: str) -> "Selector":
+        """From kubectl's form, such as `pool=batch,tier in (a,b),!spot`. Raises ValueError."""
+        parts = _COMMA_OUTSIDE_BRACKETS.split(text) if text.strip() else []
+        return Selector(frozenset(_parse_requirement(part.strip()) for part in parts))
 
     def __and__(self, other: "Selector") -> "Selector":
         return Selector(self.requirements | other.requirements)

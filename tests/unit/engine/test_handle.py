@@ -67,16 +67,16 @@ def test_an_informer_is_shared_and_tells_a_reused_name_from_an_update(offline):
     informer = sim.handle.informer(NODES)
     informer.subscribe(lambda old, new: changes.append((bool(old), bool(new))))
     sim.patch("Node", "a", {"spec": {"unschedulable": True}})
-    informer.store([NODES.decode(b'{"metadata": {"name": "a", "uid": "new"}}')])
+    sim.engine.informers.get(NODES).store([NODES.decode(b'{"metadata": {"name": "a", "uid": "new"}}')])
     assert changes == [(False, True), (True, True), (True, False), (False, True)]
-    assert informer is sim.handle.informer(NODES)
+    assert informer.get("a") is sim.handle.informer(NODES).get("a")
     assert (informer.synced, informer.list()) == (True, [informer.get("a")])
 
 
 def test_nothing_is_decided_during_a_relist_and_what_it_omits_is_gone(offline):
     sim = offline()
     sim.add(node("a"), pod("old", cpu="4"))
-    pods = sim.handle.informer(PODS)
+    pods = sim.engine.informers.get(PODS)
     pods.start_list()
     sim.add(pod("web"))
     assert (sim.node_of("web"), sim.why_pending("web")) == (None, None)

@@ -30,7 +30,7 @@ class SchedulingQueue:
     ) -> None:
         self.pods: dict[str, QueuedPod] = {}
         self.wakeups = Wakeups(profiles, metrics)
-        self.settings = settings
+        self._settings = settings
         self._profiles = profiles
         self._clock = clock
         self._metrics = metrics
@@ -121,6 +121,19 @@ class SchedulingQueue:
         else:
             self._activated[queued] = None
             self._on_ready()
+
+    def start_afresh(self, settings: KubeSchedulerConfiguration) -> None:
+        """The profiles have changed, so no earlier verdict holds, and neither does the order."""
+        self._settings = settings
+        waiting = []
+        for queued in self.pods.values():
+            if queued.place is Place.IN_FLIGHT:
+                queued.retry_at_once = True
+            else:
+                self._leave(queued)
+                waiting.append(queued)
+        for queued in waiting:
+            self._admit(queued, Place.ACTIVE, "ConfigReloaded")
 
     def retry_long_unschedulable(self) -> None:
         oldest_kept = self._clock.monotonic() - MAX_UNSCHEDULABLE_SECONDS
@@ -213,9 +226,9 @@ class SchedulingQueue:
         failures = queued.consecutive_errors or queued.rejections
         if not failures:
             return queued.timestamp
-        backoff = self.settings.pod_initial_backoff_seconds << min(failures - 1, 31)
+        backoff = self._settings.pod_initial_backoff_seconds << min(failures - 1, 31)
         # Whole seconds, so that pods which failed together come back in priority order.
-        return math.ceil(queued.timestamp + min(backoff, self.settings.pod_max_backoff_seconds))
+        return math.ceil(queued.timestamp + min(backoff, self._settings.pod_max_backoff_seconds))
 
     def _sort_key(self, queued: QueuedPod) -> tuple[Any, ...]:
         try:

@@ -1,0 +1,82 @@
+"""Replaces the profiles of a running scheduler, between two cycles."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from kuberth.config.loading import Config
+from kuberth.engine.event_handlers import EventHandlers
+from kuberth.engine.handle import ProfileHandle
+from kuberth.engine.runner.profile import ProfileRunner
+from kuberth.engine.state import EngineState
+from kuberth.engine.subscriptions import Subscriptions
+from kuberth.engine.tasks import Tasks
+from kuberth.objects import PODS
+
+SYNC_TIMEOUT = 30.0
+_SYNC_POLL_SECONDS = 0.05
+
+
+class NotSyncedError(Exception):
+    """The new profiles need kinds that could not be listed in time. Trying again may help."""
+
+    def __init__(self, resources: Iterable[str]) -> None:
+        self.resources = sorted(resources)
+        super().__init__(f"could not list {', '.join(self.resources)} within {SYNC_TIMEOUT:.0f}s")
+
+
+def build_profiles(engine: EngineState, config: Config, subscriptions: Subscriptions) -> dict[str, ProfileRunner]:
+    """Raises PluginError."""
+    new_handle = partial(ProfileHandle, engine, subscriptions)
+    return {profile.name: ProfileRunner(profile, engine.metrics, new_handle) for profile in config.profiles}
+
+
+class Reloader:
+    def __init__(self, engine: EngineState, handlers: EventHandlers, bindings: Tasks) -> None:
+        self._engine = engine
+        self._handlers = handlers
+        self._bindings = bindings
+        self._one_at_a_time = asyncio.Lock()
+
+    async def reload(self, config: Config) -> None:
+        """Raises PluginError or NotSyncedError, and then the old profiles stay."""
+        engine, subscriptions = self._engine, Subscriptions()
+        async with self._one_at_a_time:
+            try:
+                profiles = await engine.inbox.call(build_profiles, engine, config, subscriptions)
+                await self._wait_for_informers(subscriptions)
+                await engine.inbox.call(self._switch, config, profiles, subscriptions)
+            finally:
+                if engine.subscriptions is not subscriptions:
+                    engine.inbox.post(subscriptions.cancel)
+
+    async def _wait_for_informers(self, subscriptions: Subscriptions) -> None:
+        clock = self._engine.clock
+        deadline = clock.monotonic() + SYNC_TIMEOUT
+        while missing := [informer.resource.name for informer in subscriptions.informers if not informer.synced]:
+            if clock.monotonic() >= deadline:
+                raise NotSyncedError(missing)
+            await clock.sleep(_SYNC_POLL_SECONDS)
+
+    def _switch(self, config: Config, profiles: dict[str, ProfileRunner], subscriptions: Subscriptions) -> None:
+        engine = self._engine
+        engine.background.start(self._retire(engine.subscriptions, self._bindings.running))
+        # While their profile still exists, since releasing a nomination runs the sleepers' hints.
+        for queued in list(engine.queue.pods.values()):
+            if queued.pod.spec.scheduler_name not in profiles and queued.pod.uid not in engine.cache.assumed:
+                engine.disown(queued.pod)
+
+        added = profiles.keys() - engine.profiles.keys()
+        engine.profiles.clear()
+        engine.profiles.update(profiles)
+        engine.config, engine.subscriptions = config, subscriptions
+        engine.queue.start_afresh(config.settings)
+        for pod in engine.informers.get(PODS).list():
+            if pod.spec.scheduler_name in added and not pod.spec.node_name:
+                self._handlers.on_pod(None, pod)
+
+    async def _retire(self, subscriptions: Subscriptions, bindings: Collection[asyncio.Task[None]]) -> None:
+        """A pod that is already being bound finishes with the plugins that reserved its room."""
+        if bindings:
+            await asyncio.wait(bindings)
+        self._engine.inbox.post(subscriptions.cancel)
