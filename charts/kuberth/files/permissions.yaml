@@ -1,0 +1,32 @@
+# What each built-in plugin asks of the API server, beyond what the scheduler itself does.
+# An entry's rules are granted if some profile has its plugin on.
+#   default: the plugin is on unless a profile disables it
+#   point:   the rules are needed only if the plugin runs at this extension point
+
+- plugin: DefaultBinder
+  default: true
+  point: bind
+  rules:
+    - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+
+- plugin: DefaultPreemption
+  default: true
+  rules:
+    - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+
+- plugin: DefaultPreemption
+  default: true
+  point: postFilter
+  rules:
+    - {apiGroups: [""], resources: [pods], verbs: [delete]}
+
+- plugin: InterPodAffinity
+  default: true
+  rules:
+    - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+
+- plugin: PodTopologySpread
+  default: true
+  rules:
+    - {apiGroups: [""], resources: [services, replicationcontrollers], verbs: [list, watch]}
+    - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}

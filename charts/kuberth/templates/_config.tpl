@@ -1,0 +1,40 @@
+{{/* The KubeSchedulerConfiguration, with the release's names filled in. */}}
+{{- define "kuberth.config" -}}
+{{- $name := include "kuberth.fullname" . -}}
+{{- $config := deepCopy .Values.config -}}
+{{- $profiles := $config.profiles | default (list dict) -}}
+{{- $taken := list -}}
+{{- range $position, $profile := $profiles -}}
+  {{- $_ := set $profile "schedulerName" ($profile.schedulerName | default $name) -}}
+  {{- if has $profile.schedulerName $taken -}}
+    {{- fail (printf "config.profiles[%d]: there is already a profile named %q; give each its own schedulerName" $position $profile.schedulerName) -}}
+  {{- end -}}
+  {{- if and (eq $profile.schedulerName "default-scheduler") (not $.Values.replaceDefaultScheduler) -}}
+    {{- fail (printf "config.profiles[%d]: default-scheduler is kube-scheduler's name; choose another, or stop kube-scheduler and set replaceDefaultScheduler" $position) -}}
+  {{- end -}}
+  {{- $taken = append $taken $profile.schedulerName -}}
+{{- end -}}
+{{- if and (not $config.leaderElection.leaderElect) (gt (int .Values.replicaCount) 1) -}}
+  {{- fail "without config.leaderElection.leaderElect, replicaCount must be 1: two replicas would overcommit nodes" -}}
+{{- end -}}
+{{- $_ := set $config.leaderElection "resourceName" $name -}}
+{{- $_ = set $config.leaderElection "resourceNamespace" .Release.Namespace -}}
+{{- $_ = set $config "profiles" $profiles -}}
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+{{ toYaml $config }}
+{{- end }}
+
+{{/*
+Changes when the pods must restart. A process keeps every watch that it has opened, so one whose permission to watch a
+kind is withdrawn would stay unready.
+*/}}
+{{- define "kuberth.restartChecksum" -}}
+{{- $config := include "kuberth.config" . | fromYaml -}}
+{{- $readAtStart := .Values.liveReload | ternary (pick $config "leaderElection" "clientConnection") $config -}}
+{{- $watches := list -}}
+{{- range include "kuberth.clusterRules" . | fromYamlArray -}}
+  {{- if has "watch" .verbs }}{{ $watches = append $watches . }}{{ end -}}
+{{- end -}}
+{{- list $readAtStart $watches | toJson | sha256sum -}}
+{{- end }}

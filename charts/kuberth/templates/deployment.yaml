@@ -1,0 +1,96 @@
+{{- $name := include "kuberth.fullname" . }}
+{{- $selector := dict "matchLabels" (include "kuberth.selectorLabels" . | fromYaml) }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "kuberth.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  strategy:
+    {{- if .Values.config.leaderElection.leaderElect }}
+    # An old replica goes only when a new one has full caches.
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- else }}
+    # With no Lease, an old and a new replica would both schedule.
+    type: Recreate
+    {{- end }}
+  selector:
+    {{- toYaml $selector | nindent 4 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "kuberth.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (dict "checksum/restart" (include "kuberth.restartChecksum" .)) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "kuberth.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      # The scheduler takes up to 25 seconds to finish its bindings, and then releases the Lease.
+      terminationGracePeriodSeconds: 30
+      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- if get $.Values $field }}
+      {{- pick $.Values $field | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range . }}
+        {{- /* Each revision is spread by itself, or a rollout would leave the new replicas where the old ones were not. */}}
+        {{- $own := dict "labelSelector" $selector "matchLabelKeys" (list "pod-template-hash") }}
+        - {{ hasKey . "labelSelector" | ternary . (merge (deepCopy .) $own) | toJson }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: kuberth
+          image: {{ include "kuberth.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --config=/etc/kuberth/config.yaml
+            {{- if .Values.liveReload }}
+            - --config-map={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
+            {{- with .Values.nodePool }}
+            - {{ printf "--node-selector=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.replaceDefaultScheduler }}
+            - --replace-default-scheduler
+            {{- end }}
+            - {{ printf "--bind-address=%s" .Values.http.bindAddress | quote }}
+            - --port={{ .Values.http.port }}
+            - --log-level={{ .Values.logLevel }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: http
+              containerPort: {{ .Values.http.port }}
+          {{- range $field := list "startupProbe" "livenessProbe" "readinessProbe" "resources" "securityContext" }}
+          {{- if get $.Values $field }}
+          {{- pick $.Values $field | toYaml | nindent 10 }}
+          {{- end }}
+          {{- end }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/kuberth, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ $name | quote }}
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
