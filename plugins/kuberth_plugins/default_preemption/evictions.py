@@ -7,8 +7,8 @@ from prometheus_client import Counter, Histogram
 
 from kuberth.framework import ApiError, Handle, PodInfo
 from kuberth.objects import PODS, Pod
+from kuberth_plugins.default_preemption.patience import DISRUPTION_REASON, Patience, is_marked
 
-_REASON = "PreemptionByScheduler"
 _RETRY_SECONDS = 2.0
 
 log = structlog.get_logger()
@@ -22,6 +22,7 @@ class Evictions:
         """The preemptors whose victims are being deleted, by UID, and whether each was held back meanwhile."""
         self._condemned: set[str] = set()
         """UIDs of the victims that still hold room. The watch may not show them terminating yet."""
+        self.patience = Patience(handle)
         handle.informer(PODS).subscribe(self._on_pod_change)
 
         registry = handle.metrics
@@ -53,9 +54,7 @@ class Evictions:
         return preemptor.uid in self._in_progress
 
     def is_being_preempted(self, pod: PodInfo) -> bool:
-        condition = pod.status.condition("DisruptionTarget")
-        marked = condition is not None and (condition.status, condition.reason) == ("True", _REASON)
-        return (marked and pod.terminating) or pod.uid in self._condemned
+        return (pod.terminating and is_marked(pod.pod)) or pod.uid in self._condemned
 
     def start(self, handle: Handle, preemptor: PodInfo, victims: Sequence[PodInfo]) -> None:
         self._victims.observe(len(victims))
@@ -74,6 +73,8 @@ class Evictions:
         started, result = handle.clock.monotonic(), "error"
         try:
             evicted = await handle.parallelize(lambda victim: self._evict(handle, preemptor, victim), victims)
+            if any(done and not victim.terminating for victim, done in zip(victims, evicted, strict=True)):
+                self.patience.count_round(preemptor)
             result = "success" if all(evicted) else "error"
             self._runs.labels(result).inc()
             self._duration.labels(result).observe(handle.clock.monotonic() - started)
@@ -87,7 +88,7 @@ class Evictions:
         condition = {
             "type": "DisruptionTarget",
             "status": "True",
-            "reason": _REASON,
+            "reason": DISRUPTION_REASON,
             "message": f"{preemptor.spec.scheduler_name}: preempting to accommodate a higher priority pod",
             "lastTransitionTime": handle.clock.timestamp(),
             "observedGeneration": victim.metadata.generation,

@@ -57,14 +57,19 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
         if reason := self._ineligibility(pod, statuses):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
 
-        finder = VictimFinder(self.handle, state, pod)
+        stuck = self._report_stuck_victims(pod)
+        if rounds := self._evictions.patience.paused_after(pod):
+            return self._pause(pod, rounds)
+
+        finder = VictimFinder(self.handle, state, pod, self._evictions.patience.overdue)
         resolvable = statuses.nodes_with(Code.UNSCHEDULABLE)
         candidates = self._sample(finder, resolvable)
         if not candidates:
             node_count = len(self.handle.nodes)
             finder.reasons[_NOT_HELPFUL] = node_count - len(resolvable)
             message = f"preemption: {no_nodes_available(node_count, finder.reasons)}"
-            return PostFilterResult("", Status.unschedulable(message))
+            # With nowhere else to go, the pod keeps its claim on a stuck victim's room.
+            return PostFilterResult(None if stuck else "", Status.unschedulable(message))
 
         chosen = finder.least_harmful(candidates)
         for nominee in self.handle.nominated_pods_for_node(chosen.node_name):
@@ -79,9 +84,27 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
         node = self.handle.nodes.get(self.handle.nominated_node_name(pod))
         if node is None or statuses[node.name].code is Code.UNSCHEDULABLE_AND_UNRESOLVABLE:
             return None
-        if any(other.priority < pod.priority and self._evictions.is_being_preempted(other) for other in node.pods):
+        awaited = (other for other in node.pods if other.uid not in self._evictions.patience.overdue)
+        if any(other.priority < pod.priority and self._evictions.is_being_preempted(other) for other in awaited):
             return "a terminating pod on the nominated node"
         return None
+
+    def _report_stuck_victims(self, pod: PodInfo) -> bool:
+        node = self.handle.nodes.get(self.handle.nominated_node_name(pod))
+        stuck = [other for other in node.pods if other.uid in self._evictions.patience.overdue] if node else []
+        for victim in stuck:
+            note = f"Victim {victim.key} has not left node {victim.node_name} in time, so other victims are sought"
+            self.handle.events.record(pod, "Warning", "VictimNotTerminating", "Preempting", note, related=victim)
+        return bool(stuck)
+
+    def _pause(self, pod: PodInfo, rounds: int) -> PostFilterResult:
+        note = (
+            f"Preemption is paused: pods were evicted for this one {rounds} times, and it never got their room. "
+            "Another scheduler may be placing pods on the same nodes."
+        )
+        self.handle.events.record(pod, "Warning", "PreemptionPaused", "Preempting", note)
+        reason = f"preemption: not eligible due to {rounds} preemptions in vain."
+        return PostFilterResult("", Status.unschedulable(reason))
 
     def _sample(self, finder: VictimFinder, nodes: Nodes) -> list[Candidate]:
         """Try nodes from a random offset until there are enough candidates, and one breaks no budget."""

@@ -6,7 +6,7 @@ steps together, so the filters run once for each step and not once for each pod.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -32,8 +32,10 @@ class Candidate:
 class VictimFinder:
     """Serves one attempt of one preemptor."""
 
-    def __init__(self, handle: Handle, state: CycleState, pod: PodInfo) -> None:
+    def __init__(self, handle: Handle, state: CycleState, pod: PodInfo, immovable: Container[str]) -> None:
+        """`immovable` are the UIDs of pods that evicting would not remove."""
         self._handle = handle
+        self._immovable = immovable
         self._state = state
         self._pod = pod
         self._now = handle.clock.timestamp()
@@ -42,8 +44,10 @@ class VictimFinder:
         """Why the nodes tried so far are not candidates."""
 
     def candidates(self, nodes: Nodes) -> list[Candidate]:
-        priority = self._pod.priority
-        lower = [[other for other in node.pods if other.priority < priority] for node in nodes]
+        priority, immovable = self._pod.priority, self._immovable
+        lower = [
+            [other for other in node.pods if other.priority < priority and other.uid not in immovable] for node in nodes
+        ]
         self.reasons[NO_VICTIMS] += lower.count([])
         nodes = nodes.select(np.array([bool(pods) for pods in lower]))
         lower = [pods for pods in lower if pods]

@@ -108,6 +108,9 @@ def _register_gauges(engine: EngineState, bindings: BindingCycles) -> None:
         cache = engine.cache
         return Counter(nodes=len(cache.table.entries), pods=len(cache.pods), assumed_pods=len(cache.assumed))
 
+    def changes_kept() -> dict[tuple[str, ...], float]:
+        return by_one_label({"PodPopped": len(engine.queue.wakeups.took_off_at), **engine.queue.wakeups.changes_kept()})
+
     gauge = engine.metrics.gauge
     gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], lambda: by_one_label(engine.queue.sizes()))
     gauge(
@@ -132,5 +135,5 @@ def _register_gauges(engine: EngineState, bindings: BindingCycles) -> None:
         "scheduler_inflight_events",
         "Changes kept for replay to the pods in flight.",
         ["event"],
-        lambda: by_one_label(engine.queue.wakeups.changes_kept()),
+        changes_kept,
     )

@@ -3,7 +3,7 @@
 The names listed here are public. Import them from this package, not from its modules.
 """
 
-from kuberth.framework.api import Api, ApiError, Clock, EventRecorder, Informer
+from kuberth.framework.api import Api, ApiError, Clock, EventRecorder, Informer, Timer
 from kuberth.framework.cycle_state import CycleState
 from kuberth.framework.events import Action, ClusterEvent
 from kuberth.framework.handle import Handle, UndoableStore, WaitingPod
@@ -83,6 +83,7 @@ __all__ = [
     "ReservePlugin",
     "ScorePlugin",
     "Status",
+    "Timer",
     "UndoableStore",
     "WaitingPod",
     "default_normalize_score",

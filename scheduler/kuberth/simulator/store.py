@@ -45,14 +45,17 @@ class Store:
     ) -> Manifest:
         old = self.get(kind, name, namespace)
         _check_preconditions(old, patch.get("metadata", {}))
-        return self._put(patched(old, patch, strategic=strategic))
+        new = patched(old, patch, strategic=strategic)
+        is_finalized = old["metadata"].get("finalizers") and "deletionTimestamp" in new["metadata"]
+        return self._put_or_finalize(new) if is_finalized else self._put(new)
 
     def delete(self, kind: str, name: str, namespace: str = "", *, uid: str = "") -> None:
-        """At once, as if kubelets stopped pods in no time."""
+        """As if kubelets stopped pods in no time. An object with finalizers stays until they are lifted."""
         old = self.get(kind, name, namespace)
         _check_preconditions(old, {"uid": uid})
-        del self._objects[kind][namespace, name]
-        self._announce(old, gone=True)
+        if "deletionTimestamp" not in old["metadata"]:
+            old = patched(old, {"metadata": {"deletionTimestamp": self._clock.timestamp()}})
+        self._put_or_finalize(old)
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         self._watches[resource.kind].append((resource, sink))
@@ -60,6 +63,13 @@ class Store:
         sink.list_started()
         sink.changed([resource.decode(msgspec.json.encode(each)) for each in listed])
         sink.list_ended()
+
+    def _put_or_finalize(self, deleted: Manifest) -> Manifest:
+        if deleted["metadata"].get("finalizers"):
+            return self._put(deleted)
+        del self._objects[deleted["kind"]][_key(deleted)]
+        self._announce(deleted, gone=True)
+        return deleted
 
     def _put(self, manifest: Manifest) -> Manifest:
         manifest = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": str(next(self._versions))}}
