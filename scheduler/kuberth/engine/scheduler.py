@@ -1,12 +1,12 @@
 """The scheduling task: apply what has changed, then decide for one pod, and repeat."""
 
 import asyncio
-from collections import Counter
 from random import Random
 
 from kuberth.config.loading import Config
 from kuberth.engine.binding_cycle import BindingCycles
 from kuberth.engine.event_handlers import EventHandlers
+from kuberth.engine.gauges import register_gauges
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.port import ClusterPort
 from kuberth.engine.reload import Reloader, build_profiles
@@ -30,7 +30,7 @@ class Scheduler:
         self._cycle_started: float | None = None
         engine.profiles.update(build_profiles(engine, config, engine.subscriptions))
         self._reloader = Reloader(engine, EventHandlers(engine), self.bindings.tasks)
-        _register_gauges(engine, self.bindings)
+        register_gauges(engine, self.bindings.tasks)
 
     @property
     def config(self) -> Config:
@@ -94,46 +94,3 @@ class Scheduler:
             await inbox.wait()
         finally:
             alarm.cancel()
-
-
-def _register_gauges(engine: EngineState, bindings: BindingCycles) -> None:
-    def by_one_label(values: dict[str, int]) -> dict[tuple[str, ...], float]:
-        return {(label,): value for label, value in values.items()}
-
-    def unschedulable() -> dict[tuple[str, ...], float]:
-        sleepers = engine.queue.wakeups.sleepers
-        return {(plugin, profile): len(pods) for (profile, plugin), pods in sleepers.items() if plugin}
-
-    def cache_sizes() -> Counter[str]:
-        cache = engine.cache
-        return Counter(nodes=len(cache.table.entries), pods=len(cache.pods), assumed_pods=len(cache.assumed))
-
-    def changes_kept() -> dict[tuple[str, ...], float]:
-        return by_one_label({"PodPopped": len(engine.queue.wakeups.took_off_at), **engine.queue.wakeups.changes_kept()})
-
-    gauge = engine.metrics.gauge
-    gauge("scheduler_pending_pods", "Pending pods, by queue.", ["queue"], lambda: by_one_label(engine.queue.sizes()))
-    gauge(
-        "scheduler_unschedulable_pods",
-        "Waiting pods, by the plugins that hold them.",
-        ["plugin", "profile"],
-        unschedulable,
-    )
-    gauge(
-        "scheduler_cache_size",
-        "Nodes, pods and assumed pods in the cache.",
-        ["type"],
-        lambda: by_one_label(cache_sizes()),
-    )
-    gauge(
-        "scheduler_goroutines",
-        "Running tasks, by operation.",
-        ["operation"],
-        lambda: {("binding",): len(bindings.tasks)},
-    )
-    gauge(
-        "scheduler_inflight_events",
-        "Changes kept for replay to the pods in flight.",
-        ["event"],
-        changes_kept,
-    )
