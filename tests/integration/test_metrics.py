@@ -14,9 +14,6 @@ from kuberth.sandbox.processes import Process, free_ports
 from tests.support import config
 from tests.support.waiting import eventually
 
-MOMENTARY = "scheduler_inflight_events"
-"""Kuberth has series for it only while a pod is in flight, so a scrape cannot count on seeing one."""
-
 
 def kube_scheduler(plane, port, folder):
     settings = config.document(
@@ -52,7 +49,7 @@ class Scrape:
         self.samples = []
         for family in text_string_to_metric_families(text):
             for sample in family.samples:
-                if sample.name.startswith("scheduler_") and sample.name != MOMENTARY:
+                if sample.name.startswith("scheduler_"):
                     self.shapes[sample.name].add((family.type, frozenset(sample.labels), sample.labels.get("le")))
                     self.samples.append(sample)
 
