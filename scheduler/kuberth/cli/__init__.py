@@ -1,5 +1,6 @@
 """The `kuberth` command. Each module is one command: it parses, calls and prints."""
 
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -32,6 +33,8 @@ def _kuberth(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr already does
     try:
         app(prog_name="kuberth")
     except InputError as error:

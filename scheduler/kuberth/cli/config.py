@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kuberth.cli.options import ReplaceDefaultScheduler
+from kuberth.cli.options import NodeSelector, ReplaceDefaultScheduler
 from kuberth.config.loading import ConfigLoader
 from kuberth.config.registry import Registry
 from kuberth.daemon.logs import printable
@@ -18,9 +18,10 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with c
 def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A KubeSchedulerConfiguration, in YAML or JSON.")],
     replace_default_scheduler: ReplaceDefaultScheduler = False,
+    node_selector: NodeSelector = "",
 ) -> None:
     """Check a configuration, and print the plugins that each profile runs at each extension point."""
-    config = ConfigLoader(Registry(), replace_default_scheduler).load(file)
+    config = ConfigLoader(Registry(), replace_default_scheduler, node_selector).load(file)
     for warning in config.warnings:
         print(printable(f"warning: {file}: {warning}"), file=sys.stderr)
     for profile in config.profiles:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kuberth.config.loading import REPLACE_FLAG
+from kuberth.config.loading import POOL_FLAG, REPLACE_FLAG
 
 ReplaceDefaultScheduler = Annotated[
     bool,
@@ -12,4 +12,9 @@ ReplaceDefaultScheduler = Annotated[
         REPLACE_FLAG,
         help="Allow the profile name default-scheduler and the Lease kube-scheduler. Stop kube-scheduler first.",
     ),
+]
+
+NodeSelector = Annotated[
+    str,
+    typer.Option(POOL_FLAG, metavar="SELECTOR", help="Place pods only on nodes with these labels, such as pool=batch."),
 ]

@@ -1,6 +1,7 @@
 """`kuberth run`."""
 
 import asyncio
+import re
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,7 +10,7 @@ import structlog
 import typer
 import uvloop
 
-from kuberth.cli.options import ReplaceDefaultScheduler
+from kuberth.cli.options import NodeSelector, ReplaceDefaultScheduler
 from kuberth.config.errors import InputError
 from kuberth.config.loading import ConfigLoader
 from kuberth.config.registry import Registry
@@ -19,6 +20,9 @@ from kuberth.framework import PluginError
 if TYPE_CHECKING:
     from kuberth.daemon.daemon import Daemon
 
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_NAMESPACED_NAME = re.compile(rf"({_DNS_LABEL})/({_DNS_LABEL}(?:\.{_DNS_LABEL})*)")
+
 log = structlog.get_logger()
 
 
@@ -26,6 +30,10 @@ def run(
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration. The default has one profile, kuberth."),
+    ] = None,
+    config_map: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Follow this ConfigMap, and apply its key config.yaml live."),
     ] = None,
     kubeconfig: Annotated[
         str,
@@ -37,6 +45,7 @@ def run(
     bind_address: Annotated[str, typer.Option(help="Where to serve health checks and metrics.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 10251,
     replace_default_scheduler: ReplaceDefaultScheduler = False,
+    node_selector: NodeSelector = "",
     request_timeout: Annotated[
         float, typer.Option(min=0.5, metavar="SECONDS", help="For each write to the API server.")
     ] = 30,
@@ -49,13 +58,16 @@ def run(
 ) -> None:
     """Schedule the pods whose spec.schedulerName names one of the profiles."""
     from kuberth.daemon.daemon import Daemon, LeadershipLostError, Options  # the other commands start faster without
+    from kuberth.daemon.live_config import ConfigMapSource
     from kuberth.kube.port import Timeouts
 
     configure_logging(log_level, log_format)
-    loaded = ConfigLoader(Registry(), replace_default_scheduler).load(config)
+    loader = ConfigLoader(Registry(), replace_default_scheduler, node_selector)
+    source = None if config_map is None else ConfigMapSource(*_namespace_and_name(config_map), loader)
+    loaded = loader.load(config)
     for warning in loaded.warnings:
         log.warning("Part of the configuration has no effect", warning=warning)
-    options = Options(kubeconfig, bind_address, port, Timeouts(request_timeout, watch_timeout))
+    options = Options(kubeconfig, bind_address, port, Timeouts(request_timeout, watch_timeout), config_map=source)
     try:
         uvloop.run(_run_until_signalled(Daemon(loaded, options)))
     except PluginError as error:
@@ -63,6 +75,12 @@ def run(
     except LeadershipLostError as error:
         log.error("Lost the lead, so exiting", cause=str(error))
         raise typer.Exit(1) from None
+
+
+def _namespace_and_name(text: str) -> tuple[str, str]:
+    if found := _NAMESPACED_NAME.fullmatch(text):
+        return found[1], found[2]
+    raise InputError(f"expected NAMESPACE/NAME, such as kube-system/kuberth, but found {text!r}", "--config-map")
 
 
 async def _run_until_signalled(daemon: "Daemon") -> None:

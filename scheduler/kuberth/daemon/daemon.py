@@ -15,6 +15,7 @@ from prometheus_client import ProcessCollector
 
 from kuberth.config.loading import Config
 from kuberth.daemon.endpoints import Checks, serve
+from kuberth.daemon.live_config import ConfigMapSource, LiveConfig
 from kuberth.engine.clock import LoopClock
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.scheduler import Scheduler
@@ -36,6 +37,7 @@ class Options:
     port: int = 10251
     timeouts: Timeouts = field(default_factory=Timeouts)
     stuck_cycle_seconds: float = 60.0
+    config_map: ConfigMapSource | None = None
 
 
 class LeadershipLostError(Exception):
@@ -50,6 +52,7 @@ class Daemon:
         self._first_config = config
         self._options = options
         self._elector: Elector | None = None
+        self._live_config: LiveConfig | None = None
         self.serving = asyncio.Event()
         self.stop = asyncio.Event()
 
@@ -79,6 +82,10 @@ class Daemon:
             )
             stack.push_async_callback(self._port.close)
             self.scheduler = Scheduler(self._first_config, self._port, LoopClock(), Random(), metrics)
+            if options.config_map is not None:
+                self._live_config = LiveConfig(
+                    options.config_map, self.scheduler, connection, self._port, options.timeouts, lambda: self.leading
+                )
             self.http_port = await stack.enter_async_context(
                 serve(self, metrics.registry, options.bind_address, options.port)
             )
@@ -90,7 +97,8 @@ class Daemon:
                 address=options.bind_address,
                 port=self.http_port,
             )
-            await _until_one_ends(self.scheduler.run(), self._lead(), self._stop_gracefully())
+            operators = [self._live_config.run()] if self._live_config else []
+            await _until_one_ends(self.scheduler.run(), self._lead(), self._stop_gracefully(), *operators)
         log.info("Stopped")
 
     def liveness(self) -> Checks:
@@ -99,7 +107,10 @@ class Daemon:
         return {"cycle": f"stuck on one pod for {busy:.0f}s" if busy > self._options.stuck_cycle_seconds else ""}
 
     def readiness(self) -> Checks:
-        checks = {f"watch/{each.resource.name}": each.problem for each in self._port.reflectors}
+        needed = {informer.resource for informer in self.scheduler.engine.needed_informers}
+        checks = {
+            f"watch/{each.resource.name}": each.problem for each in self._port.reflectors if each.resource in needed
+        }
         checks["caches"] = "" if self.scheduler.synced.is_set() else "not full yet"
         checks["shutdown"] = "stopping" if self.stop.is_set() else ""
         if self._elector is not None:
@@ -113,6 +124,8 @@ class Daemon:
         if not self._elector.leading:
             log.info("Standing by", identity=self._elector.identity)
             await self._elector.acquire()
+            if self._live_config is not None:
+                self._live_config.restate_refusal()
         log.info("Leading", identity=self._elector.identity)
         await _until_one_ends(self._elector.hold(), self._decide())
         raise LeadershipLostError("the Lease could not be renewed in time")
@@ -121,6 +134,8 @@ class Daemon:
         if self._elector is not None:
             await self._port.catch_up(self._elector.acquired_at)
         await self.scheduler.synced.wait()
+        if self._live_config is not None:
+            await self._live_config.catch_up()  # a mounted file lags behind its ConfigMap
         # The first lists are most of the heap and stay for long. Walking them would only pause the Lease.
         gc.freeze()
         if not self.stop.is_set():

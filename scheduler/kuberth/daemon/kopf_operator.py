@@ -1,0 +1,148 @@
+"""One run of kopf, set up to read and never write. This is the only module that imports it."""
+
+import asyncio
+import logging
+import math
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, NoReturn
+
+import aiohttp
+import kopf
+import msgspec
+
+from kuberth.daemon.kopf_host import Watch
+from kuberth.framework import ApiError
+from kuberth.kube.connection import REQUEST_TIMEOUT, StatusReply
+from kuberth.kube.credentials import Credentials
+
+_REOPEN_SECONDS = 1.0
+
+
+async def operate(
+    watch: Watch, credentials: Callable[[], Credentials], watch_seconds: float, stop: Future[None]
+) -> None:
+    """Returns once `stop` is set, and raises at the first failure."""
+    logging.getLogger("kopf").setLevel(logging.ERROR)  # it warns that it was not given the signals
+    stopping = asyncio.Event()
+    asyncio.wrap_future(stop).add_done_callback(lambda _: stopping.set())
+    gate = _Gate(credentials, watch.on_watching, stopping.set)
+    configuration = credentials().configuration
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=gate.tls),
+        middlewares=[gate],
+        headers={"User-Agent": "kuberth-operator"},
+        cookie_jar=aiohttp.DummyCookieJar(),
+        proxy=configuration.proxy,
+    ) as session:
+        await kopf.operator(
+            registry=_registry(watch, kopf.AiohttpSession(server=configuration.host, aiohttp_session=session)),
+            settings=_settings(watch, watch_seconds),
+            namespaces=[watch.namespace] if watch.namespace else [],
+            clusterwide=not watch.namespace,
+            standalone=True,
+            identity="kuberth",  # type: ignore[arg-type]  # only peering uses it, and kopf's own needs a DNS lookup
+            stop_flag=stopping,
+        )
+    if not stop.done():
+        raise gate.failure or ApiError(0, "kopf stopped")
+
+
+def _registry(watch: Watch, login: kopf.AiohttpSession) -> kopf.OperatorRegistry:
+    registry = kopf.OperatorRegistry()
+
+    @kopf.on.login(registry=registry)
+    async def sign_in(**_: Any) -> kopf.AiohttpSession:
+        return login
+
+    @kopf.on.event(*_selector(watch), registry=registry)
+    async def relay(event: kopf.RawEvent, **_: Any) -> None:  # a result would be written to the object's status
+        watch.on_event(event["type"], dict(event["object"]))
+
+    return registry
+
+
+def _selector(watch: Watch) -> tuple[str, str, str]:
+    group, _, version = watch.resource.api_version.rpartition("/")
+    return group, version, watch.resource.plural
+
+
+def _settings(watch: Watch, watch_seconds: float) -> kopf.OperatorSettings:
+    settings = kopf.OperatorSettings()
+    settings.process.ultimate_exiting_timeout = None  # or a failure would arm a SIGKILL
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    # kopf removes its finalizer wherever it finds it, and the default name is every other kopf operator's too.
+    settings.persistence.finalizer = "kuberth/never-added"
+    settings.persistence.diffbase_storage = _NoDiffBase()
+    settings.networking.request_timeout = REQUEST_TIMEOUT
+    settings.networking.error_backoffs = ()
+    settings.watching.server_timeout = math.ceil(watch_seconds * 0.75)
+    settings.watching.inactivity_timeout = watch_seconds
+    settings.queueing.exit_timeout = 0.1
+    if watch.field_selector:
+        settings.watching.field_selectors[_selector(watch)] = watch.field_selector
+    return settings
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """The default parses an annotation, and one that is broken would hide the object from us."""
+
+    def fetch(self, *, body: kopf.Body) -> None:
+        return None
+
+    def store(self, *, body: kopf.Body, patch: kopf.Patch, essence: kopf.BodyEssence) -> None:
+        return None
+
+
+class _Gate:
+    """Every request of kopf's passes here, and is given the scheduler's credentials as they are at that moment.
+
+    One that fails ends the run, because kopf's own retries take minutes and tell nobody that changes are missed.
+    """
+
+    def __init__(
+        self, credentials: Callable[[], Credentials], on_watching: Callable[[], None], stop: Callable[[], None]
+    ) -> None:
+        self.failure: ApiError | None = None
+        self.tls = credentials().tls
+        self._credentials = credentials
+        self._on_watching = on_watching
+        self._stop = stop
+        self._listed = False
+
+    async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+        if request.method != "GET":
+            await self._fail(403, f"kopf may not write, but tried to {request.method} {request.url.path}")
+        watching = "watch" in request.url.query
+        if watching and not self._listed:
+            await asyncio.sleep(_REOPEN_SECONDS)  # kopf would spin if something kept closing its watches
+        credentials = self._credentials()
+        if credentials.tls is not self.tls:
+            await self._fail(0, "the certificates have been rotated")
+        if credentials.authorization:
+            request.headers["Authorization"] = credentials.authorization
+        request.server_hostname = credentials.configuration.tls_server_name
+        try:
+            response = await send(request)
+            if response.status >= 300:
+                await self._fail(response.status, _message(response.status, await response.read()))
+        except (aiohttp.ClientError, OSError) as error:
+            await self._fail(0, f"no answer from the API server: {error}")
+        if watching and self._listed:
+            self._on_watching()
+        self._listed = not watching
+        return response
+
+    async def _fail(self, status: int, message: str) -> NoReturn:
+        self.failure = self.failure or ApiError(status, message)
+        self._stop()
+        await asyncio.Future()  # until kopf cancels the request, so that it logs no traceback
+        raise self.failure
+
+
+def _message(status: int, body: bytes) -> str:
+    try:
+        return msgspec.json.decode(body, type=StatusReply).message or f"HTTP {status}"
+    except msgspec.DecodeError:
+        return f"HTTP {status}"
