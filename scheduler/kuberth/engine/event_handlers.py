@@ -21,6 +21,7 @@ _significant_fields = attrgetter(
     "metadata.owner_references",
     "metadata.generation",
     "metadata.deletion_timestamp",
+    "status.resource_claim_statuses",
 )
 
 log = structlog.get_logger()

@@ -89,6 +89,11 @@ class ContainerStatus(Model, frozen=True):
     allocated_resources: ResourceList = {}
 
 
+class PodResourceClaimStatus(Model, frozen=True):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+
 class PodStatus(Model, frozen=True):
     phase: str = ""
     conditions: tuple[PodCondition, ...] = ()
@@ -96,6 +101,7 @@ class PodStatus(Model, frozen=True):
     start_time: str | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
 
     def condition(self, condition_type: str) -> PodCondition | None:
         return next((each for each in self.conditions if each.type == condition_type), None)
