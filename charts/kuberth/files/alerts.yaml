@@ -88,6 +88,14 @@
     summary: "{{ $labels.job }} refused its new configuration."
     description: The old one still runs, but a replica that restarts will fail. See the ConfigMap's InvalidConfig event.
 
+- alert: KuberthConfigNotWatched
+  expr: kuberth_config_watch_current{$release} == 0
+  for: 15m
+  labels: {severity: warning}
+  annotations:
+    summary: A replica of {{ $labels.job }} cannot follow its ConfigMap.
+    description: It goes on with the profiles that it has. Its log has the API server's answer.
+
 - alert: KuberthEventsLost
   expr: sum by (namespace, job) (increase(kuberth_events_total{$release, result=~"dropped|failed"}[5m])) > 0
   for: 15m

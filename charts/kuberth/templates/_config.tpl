@@ -27,7 +27,7 @@ kind: KubeSchedulerConfiguration
 
 {{/*
 Changes when the pods must restart. A process keeps every watch that it has opened, so one whose permission to watch a
-kind is withdrawn would stay unready.
+kind is withdrawn would be refused for ever.
 */}}
 {{- define "kuberth.restartChecksum" -}}
 {{- $config := include "kuberth.config" . | fromYaml -}}
