@@ -1,4 +1,5 @@
 import json
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,10 @@ from tests.support.offline import Offline
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that fixtures are torn down
 
 
 @pytest.fixture

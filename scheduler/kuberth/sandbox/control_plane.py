@@ -11,7 +11,7 @@ from pathlib import Path
 from kuberth.framework import ApiError
 from kuberth.sandbox.binaries import SandboxError, binary
 from kuberth.sandbox.client import Client
-from kuberth.sandbox.processes import Process, free_ports
+from kuberth.sandbox.processes import Process, free_ports, guard
 
 _SHARED_MEMORY = Path("/dev/shm")
 _ROOM_FOR_ETCD = 2**29
@@ -27,6 +27,7 @@ class ControlPlane:
 
     folder: Path
     server: str
+    etcd_url: str
     ca_file: Path
     kubeconfig: Path
     client: Client
@@ -74,7 +75,7 @@ class ControlPlane:
             "kube-apiserver",
             [
                 binary("kube-apiserver"),
-                f"--etcd-servers={self._etcd_url}",
+                f"--etcd-servers={self.etcd_url}",
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
                 "--endpoint-reconciler-type=none",
@@ -107,8 +108,9 @@ class ControlPlane:
         has_room = _SHARED_MEMORY.is_dir() and shutil.disk_usage(_SHARED_MEMORY).free >= _ROOM_FOR_ETCD
         in_memory = _SHARED_MEMORY if has_room else None
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="kuberth-", dir=in_memory)))
+        self._cleanup.enter_context(guard('sleep 1; rm -rf "$1"', self.folder))  # once etcd has stopped writing
         client_port, peer_port, api_port = free_ports(3)
-        self._etcd_url, peer_url = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
+        self.etcd_url, peer_url = f"http://127.0.0.1:{client_port}", f"http://127.0.0.1:{peer_port}"
         self.server = f"https://127.0.0.1:{api_port}"
         self.ca_file = self.folder / "apiserver.crt"
         self.client = Client(self.server, self.ca_file, self.token)
@@ -121,8 +123,8 @@ class ControlPlane:
             [
                 etcd,
                 f"--data-dir={self.folder / 'etcd'}",
-                f"--listen-client-urls={self._etcd_url}",
-                f"--advertise-client-urls={self._etcd_url}",
+                f"--listen-client-urls={self.etcd_url}",
+                f"--advertise-client-urls={self.etcd_url}",
                 f"--listen-peer-urls={peer_url}",
                 f"--initial-advertise-peer-urls={peer_url}",
                 f"--initial-cluster=default={peer_url}",

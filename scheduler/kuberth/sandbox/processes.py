@@ -1,12 +1,13 @@
 """Child processes that log to a file, and waiting for them to be ready."""
 
+import os
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from kuberth.sandbox.binaries import SandboxError
 
@@ -19,15 +20,38 @@ def free_ports(count: int) -> list[int]:
         return [each.getsockname()[1] for each in sockets]
 
 
+def guard(script: str, *args: str | Path, process_group: int = 0) -> BinaryIO:
+    """Have a shell run `script` once the returned pipe is closed, which even a SIGKILL of this process does.
+
+    Linux's parent-death signal would follow the starting thread instead, and could not remove a folder.
+    """
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as stdin:
+        subprocess.run(
+            ["/bin/sh", "-c", f"trap '' HUP; exec 3<&0; (read _ <&3; {script}) &", "sh", *args],
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=process_group,
+            check=True,
+        )
+    return os.fdopen(writing, "wb")
+
+
 class Process:
-    """It has a session of its own, so Ctrl-C reaches only the parent, which stops its children in order."""
+    """It has a process group of its own, so Ctrl-C reaches only the parent, which stops its children in order.
+
+    It ends with its parent, however that dies.
+    """
 
     def __init__(self, command: Sequence[str | Path], log_file: Path, env: Mapping[str, str] | None = None) -> None:
         self.log_file = log_file
         with log_file.open("ab") as log:
             self.popen = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, start_new_session=True
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, process_group=0
             )
+        # The guard kills its own group, so it cannot hit a process id that has been reused.
+        self._guard = guard("kill -KILL 0", process_group=self.popen.pid)
 
     def __enter__(self) -> "Process":
         return self
@@ -59,3 +83,4 @@ class Process:
     def kill(self) -> None:
         self.popen.kill()
         self.popen.wait()
+        self._guard.close()
