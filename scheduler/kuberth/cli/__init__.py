@@ -1,41 +1,20 @@
-"""The `kuberth` command. Each module is one command: it parses, calls and prints."""
+"""The `kuberth` command. Each command is one module, which parses, calls and prints."""
 
+import gc
 import io
+import os
 import sys
-from importlib.metadata import version
-from typing import Annotated
-
-import typer
-
-from kuberth.cli import config, demo, run
-from kuberth.config.errors import InputError
-from kuberth.daemon.logs import printable
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run.run)
-app.command()(demo.demo)
-app.add_typer(config.app, name="config")
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"kuberth {version('kuberth')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _kuberth(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    """A Kubernetes scheduler with kube-scheduler's decisions and plugins in Python."""
 
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr already does
+    # Scheduling uses no linear algebra, for which importing NumPy would start a thread on each of the node's cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # imports are most of start-up, and leave nothing to collect
     try:
-        app(prog_name="kuberth")
-    except InputError as error:
-        sys.exit("error: " + printable(str(error), keep="\n"))
+        from kuberth.cli.app import dispatch
+    finally:
+        gc.freeze()
+        gc.enable()
+    dispatch()

@@ -1,0 +1,38 @@
+"""The tree of commands, and how a user's mistake ends one."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from kuberth.cli import config, demo, run
+from kuberth.config.errors import InputError
+from kuberth.daemon.logs import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run.run)
+app.command()(demo.demo)
+app.add_typer(config.app, name="config")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"kuberth {version('kuberth')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _kuberth(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A Kubernetes scheduler with kube-scheduler's decisions and plugins in Python."""
+
+
+def dispatch() -> None:
+    try:
+        app(prog_name="kuberth")
+    except InputError as error:
+        sys.exit("error: " + printable(str(error), keep="\n"))
