@@ -23,6 +23,7 @@ from kuberth.kube.connection import Connection
 from kuberth.kube.credentials import load_credentials
 from kuberth.kube.lease import Elector
 from kuberth.kube.port import KubePort, Timeouts
+from kuberth.kube.reflector import Reflector
 
 SHUTDOWN_SECONDS = 25.0
 """Inside the 30 seconds that a pod is given by default."""
@@ -107,10 +108,7 @@ class Daemon:
         return {"cycle": f"stuck on one pod for {busy:.0f}s" if busy > self._options.stuck_cycle_seconds else ""}
 
     def readiness(self) -> Checks:
-        needed = {informer.resource for informer in self.scheduler.engine.needed_informers}
-        checks = {
-            f"watch/{each.resource.name}": each.problem for each in self._port.reflectors if each.resource in needed
-        }
+        checks = {f"watch/{each.resource.name}": each.problem for each in self._needed_reflectors()}
         checks["caches"] = "" if self.scheduler.synced.is_set() else "not full yet"
         checks["shutdown"] = "stopping" if self.stop.is_set() else ""
         if self._elector is not None:
@@ -132,7 +130,7 @@ class Daemon:
 
     async def _decide(self) -> None:
         if self._elector is not None:
-            await self._port.catch_up(self._elector.acquired_at)
+            await self._catch_up(self._elector.acquired_at)
         await self.scheduler.synced.wait()
         if self._live_config is not None:
             await self._live_config.catch_up()  # a mounted file lags behind its ConfigMap
@@ -143,6 +141,24 @@ class Daemon:
             cache = self.scheduler.engine.cache
             log.info("Scheduling", nodes=len(cache.table.entries), placed_pods=len(cache.pods))
         await asyncio.Future()
+
+    async def _catch_up(self, moment: float) -> None:
+        """What is needed is looked at again and again: a reload may drop a kind that cannot be listed."""
+        lists: dict[Reflector, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                needed = self._needed_reflectors()
+                lists |= {each: group.create_task(each.catch_up(moment)) for each in needed if each not in lists}
+                if not (unfinished := [lists[each] for each in needed if not lists[each].done()]):
+                    break
+                await asyncio.wait(unfinished, timeout=1)
+            for task in lists.values():
+                task.cancel()
+
+    def _needed_reflectors(self) -> list[Reflector]:
+        """Not those left from profiles that were replaced or refused."""
+        needed = {informer.resource for informer in self.scheduler.engine.needed_informers}
+        return [each for each in self._port.reflectors if each.resource in needed]
 
     async def _stop_gracefully(self) -> None:
         await self.stop.wait()

@@ -16,7 +16,6 @@ from typing import Any
 import structlog
 import uvloop
 
-from kuberth.framework import ApiError
 from kuberth.kube.connection import Connection, backoff_delays, path_of
 from kuberth.objects import Resource
 
@@ -88,10 +87,7 @@ class KopfHost:
     def _in_thread(self, watch: Watch, stop: Future[None]) -> None:
         from kuberth.daemon.kopf_operator import operate  # kopf is slow to import, and not every daemon needs it
 
-        try:
-            uvloop.run(operate(watch, lambda: self._connection.credentials, self._watch_seconds, stop))
-        except asyncio.CancelledError:  # or it would pass for the cancellation of the host
-            raise ApiError(0, "kopf cancelled itself") from None
+        uvloop.run(operate(watch, lambda: self._connection.credentials, self._watch_seconds, stop))
 
     def _watching(self) -> None:
         if self.problem:

@@ -1,6 +1,7 @@
 """One run of kopf, set up to read and never write. This is the only module that imports it."""
 
 import asyncio
+import contextlib
 import logging
 import math
 from collections.abc import Callable
@@ -24,9 +25,7 @@ async def operate(
 ) -> None:
     """Returns once `stop` is set, and raises at the first failure."""
     logging.getLogger("kopf").setLevel(logging.ERROR)  # it warns that it was not given the signals
-    stopping = asyncio.Event()
-    asyncio.wrap_future(stop).add_done_callback(lambda _: stopping.set())
-    gate = _Gate(credentials, watch.on_watching, stopping.set)
+    gate = _Gate(credentials, watch.on_watching)
     configuration = credentials().configuration
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=gate.tls),
@@ -35,17 +34,23 @@ async def operate(
         cookie_jar=aiohttp.DummyCookieJar(),
         proxy=configuration.proxy,
     ) as session:
-        await kopf.operator(
-            registry=_registry(watch, kopf.AiohttpSession(server=configuration.host, aiohttp_session=session)),
-            settings=_settings(watch, watch_seconds),
-            namespaces=[watch.namespace] if watch.namespace else [],
-            clusterwide=not watch.namespace,
-            standalone=True,
-            identity="kuberth",  # type: ignore[arg-type]  # only peering uses it, and kopf's own needs a DNS lookup
-            stop_flag=stopping,
+        operator = asyncio.create_task(
+            kopf.operator(
+                registry=_registry(watch, kopf.AiohttpSession(server=configuration.host, aiohttp_session=session)),
+                settings=_settings(watch, watch_seconds),
+                namespaces=[watch.namespace] if watch.namespace else [],
+                clusterwide=not watch.namespace,
+                standalone=True,
+                identity="kuberth",  # type: ignore[arg-type]  # only peering uses it, and kopf's own needs a DNS lookup
+            )
         )
+        endings: list[asyncio.Future[Any]] = [operator, gate.failure, asyncio.wrap_future(stop)]
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        operator.cancel()  # with a stop flag, it would wait five seconds for requests in flight
+        with contextlib.suppress(asyncio.CancelledError):
+            await operator
     if not stop.done():
-        raise gate.failure or ApiError(0, "kopf stopped")
+        raise gate.failure.result() if gate.failure.done() else ApiError(0, "kopf stopped")
 
 
 def _registry(watch: Watch, login: kopf.AiohttpSession) -> kopf.OperatorRegistry:
@@ -101,14 +106,11 @@ class _Gate:
     One that fails ends the run, because kopf's own retries take minutes and tell nobody that changes are missed.
     """
 
-    def __init__(
-        self, credentials: Callable[[], Credentials], on_watching: Callable[[], None], stop: Callable[[], None]
-    ) -> None:
-        self.failure: ApiError | None = None
+    def __init__(self, credentials: Callable[[], Credentials], on_watching: Callable[[], None]) -> None:
+        self.failure: asyncio.Future[ApiError] = asyncio.Future()
         self.tls = credentials().tls
         self._credentials = credentials
         self._on_watching = on_watching
-        self._stop = stop
         self._listed = False
 
     async def __call__(self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
@@ -135,10 +137,10 @@ class _Gate:
         return response
 
     async def _fail(self, status: int, message: str) -> NoReturn:
-        self.failure = self.failure or ApiError(status, message)
-        self._stop()
+        if not self.failure.done():
+            self.failure.set_result(ApiError(status, message))
         await asyncio.Future()  # until kopf cancels the request, so that it logs no traceback
-        raise self.failure
+        raise self.failure.result()
 
 
 def _message(status: int, body: bytes) -> str:
