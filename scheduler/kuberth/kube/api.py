@@ -64,6 +64,13 @@ class KubeApi:
         await self.write(Lane.BINDING, "DELETE", path_of(resource, namespace, name), options)
 
     async def bind(self, pod: PodInfo, node_name: str) -> None:
+        try:
+            await self._bind(pod, node_name)
+        except asyncio.CancelledError:
+            self._connection.abandoned_a_binding = True
+            raise
+
+    async def _bind(self, pod: PodInfo, node_name: str) -> None:
         """The Binding names the pod's resourceVersion, so that one whose fate is unknown can be voided."""
         version = pod.metadata.resource_version
         for conflicts in range(_MAX_BIND_CONFLICTS + 1):
@@ -104,7 +111,7 @@ class KubeApi:
         message = f"the binding of version {version} was not confirmed: {cause}"
         condition = {"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": message}
         void = {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}}
-        delays = backoff_delays(longest=2.0)
+        delays, reported = backoff_delays(longest=2.0), cause.status
         while True:
             try:
                 current = await self.get(PODS, pod.namespace, pod.name)
@@ -114,4 +121,7 @@ class KubeApi:
             except ApiError as error:
                 if error.not_found:
                     raise
+                if error.status != reported and not error.conflict:
+                    reported = error.status
+                    log.warning("Could not settle a binding yet", pod=pod.key, error=str(error))
             await asyncio.sleep(next(delays))

@@ -16,6 +16,7 @@ from yarl import URL
 
 from kuberth.config.errors import InputError
 from kuberth.framework import ApiError
+from kuberth.kube.connector import Connector, last_check
 from kuberth.kube.credentials import Credentials
 from kuberth.objects import Resource
 
@@ -47,14 +48,23 @@ class StatusReply(msgspec.Struct):
     message: str = ""
 
 
+class ThrottledError(ApiError):
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(429, message)
+        self.retry_after = retry_after
+
+
 class Connection:
     def __init__(self, credentials: Credentials, reload_credentials: Callable[[], Credentials]) -> None:
         self.credentials = credentials
+        self.abandoned_a_binding = False
+        """Whether a binding may still land that nobody waits for."""
         self._reload_credentials = reload_credentials
         self._loaded_at = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
+        self._connector = Connector()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # the write pool is the bound
+            connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "kuberth", "Accept": "application/json"},
             proxy=credentials.configuration.proxy,
@@ -62,6 +72,10 @@ class Connection:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def timed_out(self) -> None:
+        """For a caller with a timeout of its own to report it."""
+        self._connector.distrust_all()
 
     async def request(
         self,
@@ -77,14 +91,24 @@ class Connection:
         """`before_sending` runs before every try, and may raise to prevent it."""
         data = None if body is None else msgspec.json.encode(body)
         limits = aiohttp.ClientTimeout(total=timeout)
-        async with self._open(method, path, query, data, content_type, limits, before_sending) as response:
-            return await response.read()
+        throttled = 0
+        while True:
+            try:
+                async with self._open(method, path, query, data, content_type, limits, before_sending) as response:
+                    return await response.read()
+            except ThrottledError as error:
+                if (throttled := throttled + 1) > _MAX_THROTTLED:
+                    raise
+                await asyncio.sleep(error.retry_after)
 
     @asynccontextmanager
     async def stream(
         self, path: str, query: Mapping[str, object], silence: float
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The body of a GET as it arrives. `silence` seconds without a byte means the connection is dead."""
+        """The body of a GET as it arrives. `silence` seconds without a byte means the connection is dead.
+
+        A 429 is raised at once, since whoever follows a stream must know that it is falling behind.
+        """
         limits = aiohttp.ClientTimeout(total=None, connect=min(silence, REQUEST_TIMEOUT), sock_read=silence)
         async with self._open("GET", path, query, None, "application/json", limits, lambda: None) as response:
             yield response.content.iter_any()
@@ -101,29 +125,29 @@ class Connection:
         before_sending: Callable[[], None],
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         target = f"{path}?{urlencode(query)}" if query else path
-        throttled, signed_in_again = 0, False
+        signed_in_again = False
         if time.monotonic() - self._loaded_at > _CREDENTIALS_MAX_AGE:
             self._start_reload()
         try:
             while True:
                 before_sending()
+                last_check.set(before_sending)
+                authorization = self.credentials.authorization
                 async with self._send(method, target, data, content_type, limits) as response:
                     if response.status < 300:
                         yield response
                         return
-                    error = _error_from(response.status, await response.read())
-                if error.status == 429 and throttled < _MAX_THROTTLED:
-                    throttled += 1
-                    await asyncio.sleep(_retry_after(response))
-                elif error.status == 401 and not signed_in_again:
-                    signed_in_again = True
-                    await asyncio.shield(self._start_reload())
-                else:
+                    error = _error_from(response, await response.read(), authorization)
+                if error.status != 401 or signed_in_again:
                     raise error
+                signed_in_again = True
+                await asyncio.wait([self._start_reload()], timeout=REQUEST_TIMEOUT)  # an exec plugin may hang
         except aiohttp.ClientConnectorError as error:
             cause = "Connection refused" if error.errno == errno.ECONNREFUSED else error.strerror or error.os_error
             raise ApiError(0, f"cannot reach the API server at {error.host}:{error.port}: {cause}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
+            if isinstance(error, TimeoutError):
+                self.timed_out()
             raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
 
     def _send(
@@ -159,12 +183,17 @@ class Connection:
         self._loaded_at = time.monotonic()
 
 
-def _error_from(status: int, body: bytes) -> ApiError:
+def _error_from(response: aiohttp.ClientResponse, body: bytes, authorization: str | None) -> ApiError:
+    if authorization:  # a proxy's page may quote the request, and errors reach health checks, logs and events
+        body = body.replace(authorization.rpartition(" ")[2].encode(), b"[redacted]")
     try:
         message = msgspec.json.decode(body, type=StatusReply).message
     except msgspec.DecodeError:  # a proxy's page
         message = body[:200].decode(errors="replace").strip()
-    return ApiError(status, message or f"HTTP {status}")
+    message = message or f"HTTP {response.status}"
+    if response.status == 429:
+        return ThrottledError(message, _retry_after(response))
+    return ApiError(response.status, message)
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> float:

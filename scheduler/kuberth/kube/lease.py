@@ -19,6 +19,9 @@ from kuberth.objects import Resource, Unstructured
 
 LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases", Unstructured)
 
+_RELEASE_SECONDS = 4.0
+_FAILURES = (ApiError, TimeoutError, msgspec.DecodeError)
+
 log = structlog.get_logger()
 
 
@@ -30,8 +33,10 @@ class Elector:
         self.acquired_at = math.inf
         self._connection = connection
         self._namespace, self._name = settings.resource_namespace, settings.resource_name
+        self._path = path_of(LEASES, self._namespace, self._name)
         self._duration, self._renew_deadline, self._retry_period = settings.seconds
         self._deadline = -math.inf
+        self._claim_unconfirmed = False
         self._seen: dict[str, Any] | None = None
         self._seen_changing_at = 0.0
 
@@ -54,17 +59,17 @@ class Elector:
         self._deadline = -math.inf
 
     async def release(self) -> None:
-        """Let a standby take over at once. No write may be in flight."""
-        if self.leading:
-            self._deadline = -math.inf
+        """Let a standby take over at once, unless a binding of ours may still land on room that it sees as free."""
+        may_hold = self.leading or self._claim_unconfirmed
+        self._deadline, self._claim_unconfirmed = -math.inf, False
+        if may_hold and self._connection.abandoned_a_binding:
+            log.warning("A binding's outcome is unknown, so the Lease is left to expire")
+        elif may_hold:
             try:
-                async with asyncio.timeout(self._retry_period):
-                    lease = await self._read()
-                    if lease is not None and lease["spec"].get("holderIdentity") == self.identity:
-                        lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-                        await self._connection.request("PUT", path_of(LEASES, self._namespace, self._name), lease)
-            except (ApiError, TimeoutError) as error:
-                log.warning("Could not release the Lease, so it will expire", error=str(error))
+                async with asyncio.timeout(min(self._renew_deadline, _RELEASE_SECONDS)):
+                    await self._vacate()
+            except _FAILURES as error:
+                log.warning("Could not release the Lease, so it will expire", error=str(error) or "timed out")
 
     async def try_once(self) -> None:
         started, was_leading = time.monotonic(), self.leading
@@ -72,19 +77,26 @@ class Elector:
         patience = min(self._renew_deadline / 2, self._deadline - started if was_leading else math.inf)
         try:
             async with asyncio.timeout(patience):
-                holds = await self._take_or_renew()
-        except (ApiError, TimeoutError) as error:
+                holds = await self._take_or_renew(give_up_at=started + patience)
+        except _FAILURES as error:
+            if isinstance(error, TimeoutError):
+                self._connection.timed_out()
             if not (isinstance(error, ApiError) and error.conflict):
                 self.problem = f"cannot update Lease {self._namespace}/{self._name}: {str(error) or 'timed out'}"
                 log.warning("Leader election is failing", problem=self.problem)
             return
-        self.problem = ""
+        self.problem, self._claim_unconfirmed = "", False
         # Counted from before the request, since a rival may have started counting at any moment after.
         self._deadline = started + self._renew_deadline if holds else -math.inf
         if holds and not was_leading:
             self.acquired_at = time.monotonic()
 
-    async def _take_or_renew(self) -> bool:
+    async def _take_or_renew(self, give_up_at: float) -> bool:
+        def check_in_time() -> None:
+            """A process that was frozen may get here before its timeout fires."""
+            if time.monotonic() >= give_up_at:
+                raise ApiError(0, "timed out")
+
         lease = await self._read()
         spec = lease["spec"] if lease else {}
         if spec != self._seen:
@@ -98,6 +110,7 @@ class Elector:
         ours = {"holderIdentity": self.identity, "leaseDurationSeconds": math.ceil(self._duration), "renewTime": now}
         if holder != self.identity:
             ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1 if lease else 0}
+        self._claim_unconfirmed = not self.leading and self.acquired_at == math.inf
         if lease is None:
             body = {
                 "apiVersion": LEASES.api_version,
@@ -105,18 +118,29 @@ class Elector:
                 "metadata": {"name": self._name},
                 "spec": ours,
             }
-            await self._connection.request("POST", path_of(LEASES, self._namespace), body)
+            await self._connection.request("POST", path_of(LEASES, self._namespace), body, before_sending=check_in_time)
         else:
             await self._connection.request(
-                "PUT", path_of(LEASES, self._namespace, self._name), lease | {"spec": spec | ours}
+                "PUT", self._path, lease | {"spec": spec | ours}, before_sending=check_in_time
             )
         return True
 
+    async def _vacate(self) -> None:
+        while (lease := await self._read()) and lease["spec"].get("holderIdentity") == self.identity:
+            lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
+            try:
+                await self._connection.request("PUT", self._path, lease)
+            except ApiError as error:
+                if not error.conflict:  # which is a renewal of ours that was still on its way
+                    raise
+            else:
+                return
+
     async def _read(self) -> dict[str, Any] | None:
         try:
-            body = await self._connection.request("GET", path_of(LEASES, self._namespace, self._name))
+            body = await self._connection.request("GET", self._path)
         except ApiError as error:
             if error.not_found:
                 return None
             raise
-        return {"spec": {}, **msgspec.json.decode(body)}
+        return {"spec": {}, **msgspec.json.decode(body, type=dict[str, Any])}

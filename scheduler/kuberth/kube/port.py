@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kuberth.config.schema import ClientConnection
@@ -41,6 +40,7 @@ class KubePort:
         self._timeouts = timeouts
         self._is_leading = is_leading
         self._tasks = Tasks()
+        self._client: ApiClient | None = None
         pool = WritePool(limits.qps, limits.burst)
         self.api = KubeApi(connection, pool, self._check_leading, timeouts.request)
         self.events = EventWriter(self.api, pool, metrics)
@@ -50,7 +50,12 @@ class KubePort:
 
     @property
     def client(self) -> "ApiClient":
+        from kubernetes.client import ApiClient  # slow to import, and few profiles need it
+
         self._check_leading()
+        configuration = self._connection.credentials.configuration
+        if self._client is None or self._client.configuration is not configuration:  # credentials rotate
+            self._client = ApiClient(configuration)
         return self._client
 
     def recorder(self, controller: str) -> Recorder:
@@ -72,12 +77,6 @@ class KubePort:
 
     async def close(self) -> None:
         await self._tasks.cancel()
-
-    @cached_property
-    def _client(self) -> "ApiClient":
-        from kubernetes.client import ApiClient  # slow to import, and few profiles need it
-
-        return ApiClient(self._connection.credentials.configuration)
 
     def _check_leading(self) -> None:
         if not self._is_leading():

@@ -11,14 +11,13 @@ import structlog
 
 from kuberth.engine.port import WatchSink
 from kuberth.framework import ApiError
-from kuberth.kube.connection import Connection, StatusReply, backoff_delays, path_of
+from kuberth.kube.connection import Connection, StatusReply, ThrottledError, backoff_delays, path_of
 from kuberth.objects import PODS, Resource
 
 PAGE_SIZE = 500
 _UNFINISHED_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _UNSERVED_RETRY_SECONDS = 10.0
-_REPLAY_SECONDS = 0.25
-"""How long a resumed watch is given to deliver what was missed, before it counts as current."""
+_SHORTEST_WATCH_SECONDS = 1
 
 log = structlog.get_logger()
 
@@ -62,13 +61,14 @@ class Reflector:
         self._list_wanted_as_of = -math.inf
         self._step: asyncio.Task[None] | None = None
         self._step_started = -math.inf
+        self._watching = False
 
     async def catch_up(self, moment: float) -> None:
         """Return once the sink has all that happened before `moment`. Only a list can promise that."""
         self._list_wanted_as_of = moment
         while self._listed_as_of < moment:
             self._listed.clear()
-            if self._step is not None and self._step_started < moment:
+            if self._step is not None and (self._watching or self._step_started < moment):
                 self._step.cancel()
             await self._listed.wait()
 
@@ -77,31 +77,29 @@ class Reflector:
         while True:
             if self._listed_as_of < self._list_wanted_as_of:
                 self._version = ""
-            self._step_started, watching = time.monotonic(), bool(self._version)
-            self._step = asyncio.create_task(self._watch() if watching else self._list())
+            self._step_started, self._watching = time.monotonic(), bool(self._version)
+            self._step = asyncio.create_task(self._watch() if self._watching else self._list())
             try:
                 await asyncio.wait([self._step])
             finally:
                 self._step.cancel()
             if self._step.cancelled():
                 continue
-            error = self._step.exception()
-            if watching and time.monotonic() - self._step_started > min(self._watch_seconds / 2, 5):
+            error, lasted = self._step.exception(), time.monotonic() - self._step_started
+            if self._watching and lasted > min(self._watch_seconds / 2, 5):
                 delays = backoff_delays()
-            elif error is None and watching:
-                await asyncio.sleep(next(delays))  # something keeps closing watches at once
             if error is not None:
-                await self._recover(error, watching, next(delays))
+                await self._recover(error, next(delays))
 
-    async def _recover(self, error: BaseException, watching: bool, delay: float) -> None:
+    async def _recover(self, error: BaseException, delay: float) -> None:
         status = error.status if isinstance(error, ApiError) else None
-        self.problem = f"cannot {'watch' if watching else 'list'} {self.resource.name}: {error}"
+        self.problem = f"cannot {'watch' if self._watching else 'list'} {self.resource.name}: {error}"
         self._sink.interrupted()
         # 410: the version is too old to resume from. 504: it is newer than the server's, after a restore.
         if status in (None, 404, 410, 504):
             self._version = ""
         (log.info if status == 410 else log.warning)("A watch is interrupted", problem=self.problem)
-        await asyncio.sleep(delay)
+        await asyncio.sleep(max(delay, error.retry_after) if isinstance(error, ThrottledError) else delay)
 
     async def _list(self) -> None:
         self._sink.list_started()
@@ -130,23 +128,44 @@ class Reflector:
             position = {"continue": page.metadata.continue_token}
 
     async def _watch(self) -> None:
+        """After an interruption, the sink is current only once the gap has been replayed.
+
+        That is when the watch reaches the server's version, or, since other kinds move that version too, when the
+        server has had nothing to send for the whole of a short watch.
+        """
+        first = int(self._version)
+        target = await self._servers_version() if self.problem else first
+        if target < first:
+            raise ApiError(504, f"version {first} is newer than the server's, {target}")
+        seconds = math.floor(self._watch_seconds * random.uniform(0.5, 0.75)) if target == first else 0
         query = {
             **self._selector,
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
-            "timeoutSeconds": math.ceil(self._watch_seconds * random.uniform(0.5, 0.75)),
+            "resourceVersion": first,
+            "timeoutSeconds": max(seconds, _SHORTEST_WATCH_SECONDS),
         }
+        started = time.monotonic()
         async with self._connection.stream(path_of(self.resource), query, self._watch_seconds) as chunks:
-            resumption = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self._resumed)
-            try:
-                unfinished = b""
-                async for chunk in chunks:
-                    lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
-                    for event in _decode_events(lines):
-                        self._deliver(event)
-            finally:
-                resumption.cancel()
+            if target == first:
+                self._resumed()
+            unfinished = b""
+            async for chunk in chunks:
+                lines, _, unfinished = (unfinished + chunk).rpartition(b"\n")
+                for event in _decode_events(lines):
+                    self._deliver(event)
+                if self.problem and int(self._version) >= target:
+                    self._resumed()
+        if unfinished or time.monotonic() - started < _SHORTEST_WATCH_SECONDS * 0.9:
+            raise ApiError(0, "the watch was closed early")
+        if int(self._version) == first:
+            self._resumed()
+
+    async def _servers_version(self) -> int:
+        body = await self._connection.request(
+            "GET", path_of(self.resource), query={"limit": 1}, timeout=self._watch_seconds
+        )
+        return int(msgspec.json.decode(body, type=_Page).metadata.resource_version)
 
     def _resumed(self) -> None:
         if self.problem:

@@ -37,7 +37,7 @@ class DaemonProcess(Process):
     def wait_until_ready(self) -> None:
         self.wait_until(lambda: self.get("/readyz")[0] == 200, "/readyz")
 
-    def metric(self, name: str, **labels: str) -> float:
+    def metric(self, name: str, /, **labels: str) -> float:
         """The sum of the samples that have this name and these labels."""
         samples = (
             sample for family in text_string_to_metric_families(self.get("/metrics")[1]) for sample in family.samples
