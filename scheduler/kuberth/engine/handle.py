@@ -19,9 +19,11 @@ from kuberth.framework import (
     PreFilterResult,
     Status,
     UndoableStore,
+    VolumeBinder,
     WaitingPod,
 )
 from kuberth.objects import KubeObject, Resource
+from kuberth.volumes.binder import Binder
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration
@@ -72,6 +74,10 @@ class ProfileHandle:
             raise
         finally:
             self._subscriptions = of_profile
+
+    @property
+    def volume_binder(self) -> VolumeBinder:
+        return self.shared(Binder, lambda: Binder(self))
 
     @contextmanager
     def what_if(

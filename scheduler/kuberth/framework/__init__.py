@@ -37,6 +37,7 @@ from kuberth.framework.results import (
     default_normalize_score,
 )
 from kuberth.framework.status import Code, PluginError, Status, no_nodes_available
+from kuberth.framework.volume_binder import VolumeBinder
 
 __all__ = [
     "MAX_NODE_SCORE",
@@ -85,6 +86,7 @@ __all__ = [
     "Status",
     "Timer",
     "UndoableStore",
+    "VolumeBinder",
     "WaitingPod",
     "default_normalize_score",
     "no_nodes_available",

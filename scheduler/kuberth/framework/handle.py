@@ -13,6 +13,7 @@ from kuberth.framework.nodes import NodeInfo, Nodes
 from kuberth.framework.pod_info import PodInfo
 from kuberth.framework.results import NodeScores, NodeToStatus, PreFilterResult
 from kuberth.framework.status import Status
+from kuberth.framework.volume_binder import VolumeBinder
 from kuberth.objects import Resource
 
 if TYPE_CHECKING:
@@ -59,6 +60,10 @@ class Handle(Protocol):
 
     def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
         """The process's one store under `key`, for state that spans profiles and outlives a reload."""
+
+    @property
+    def volume_binder(self) -> VolumeBinder:
+        """Ask in `__init__`, and the storage objects are synced before the first cycle."""
 
     def what_if(
         self,

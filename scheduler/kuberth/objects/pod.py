@@ -8,6 +8,7 @@ from kuberth.objects.meta import KubeObject, Model, Resource
 from kuberth.objects.node import Taint
 from kuberth.objects.placement import Affinity, Toleration, TopologySpreadConstraint
 from kuberth.objects.quantity import ResourceList
+from kuberth.objects.volume_sources import DiskSources
 
 
 class ResourceRequirements(Model, frozen=True):
@@ -38,10 +39,20 @@ class ClaimVolumeSource(Model, frozen=True):
     claim_name: str = ""
 
 
-class Volume(Model, frozen=True):
+class Volume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimVolumeSource | None = None
     ephemeral: dict[str, Any] | None = None
+
+    @property
+    def has_claim(self) -> bool:
+        return self.persistent_volume_claim is not None or self.ephemeral is not None
+
+    def claim_name(self, pod_name: str) -> str:
+        """The claim that it names, or that is created for it if it is ephemeral. Otherwise ""."""
+        if self.persistent_volume_claim is not None:
+            return self.persistent_volume_claim.claim_name
+        return "" if self.ephemeral is None else f"{pod_name}-{self.name}"
 
 
 class PodResourceClaim(Model, frozen=True):

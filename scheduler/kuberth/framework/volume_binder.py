@@ -1,0 +1,36 @@
+"""What the scheduler knows of storage: where a pod's claims can be met, and which volumes nodes have in use."""
+
+from collections.abc import Collection, Iterable
+from typing import Protocol
+
+from kuberth.framework.nodes import Mask, Nodes
+from kuberth.framework.pod_info import PodInfo
+from kuberth.framework.results import Rejection
+from kuberth.framework.status import Status
+
+
+class VolumeBinder(Protocol):
+    """There is one in a process, so no volume is given twice across profiles or reloads."""
+
+    def find_pod_volumes(self, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
+        """Where the pod's bound volumes are out of reach, or its other claims cannot be matched or provisioned."""
+
+    def assume_pod_volumes(self, pod: PodInfo, node_name: str) -> Status | None:
+        """Set aside what the pod's unbound claims need on this node. A `what_if` block undoes this as it ends."""
+
+    def revert_assumed_pod_volumes(self, pod: PodInfo) -> None:
+        """Give back what was set aside. What has been written to the API server stays."""
+
+    def has_assumed_volumes(self, pod: PodInfo) -> bool: ...
+
+    async def bind_pod_volumes(self, pod: PodInfo, timeout: float) -> Status | None:
+        """Write what was set aside, and wait until the claims are bound."""
+
+    def pods_using_claim(self, namespace: str, name: str) -> Collection[PodInfo]:
+        """The pods in the snapshot that name this claim in a `persistentVolumeClaim` volume."""
+
+    def has_disk_conflict(self, pod: PodInfo, nodes: Nodes) -> Mask:
+        """Where another pod has one of this pod's inline disks, and the two cannot share it."""
+
+    def exceeds_attach_limit(self, pod: PodInfo, nodes: Nodes) -> Mask:
+        """Where the pod's volumes would be more than a CSI driver can attach."""
