@@ -1,6 +1,7 @@
 """`make soak`: churn pods with ever new labels and templates, and check that nothing accumulates."""
 
 import itertools
+import time
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -34,7 +35,7 @@ def main(pods: Annotated[int, typer.Option(min=10 * _WAVE, max=1_000_000)] = 100
             resident.append(psutil.Process(daemon.popen.pid).memory_info().rss / 2**20)
             if wave % (waves // 10) == 0:
                 print(f"{wave * _WAVE:>9,} pods  {resident[-1]:6.1f} MiB  {_tables(daemon)}", flush=True)
-        daemon.wait_until(lambda: not _tables(daemon), "the tables to empty", timeout=120)
+        daemon.wait_until(lambda: not _decided(daemon) and not _tables(daemon), "the tables to empty", timeout=120)
     growth = resident[-1] / resident[waves // 2 - 1]
     print(f"The tables are empty. Memory at the end is {growth:.3f} times that at half way.")
     raise typer.Exit(growth > _ALLOWED_GROWTH)
@@ -45,15 +46,16 @@ def _churn(plane: ControlPlane, daemon: DaemonProcess, wave: int) -> None:
     visitor, mark = f"visitor-{wave}", f"example.com/wave-{wave}"
     plane.client.create(node(visitor, labels={mark: "x"}, taints=[{"key": mark, "effect": "PreferNoSchedule"}]))
     plane.client.create_all(itertools.islice(_pods(wave, mark), _WAVE))
-
-    def decided() -> float:
-        placed = daemon.metric("scheduler_cache_size", type="pods")
-        return placed + daemon.metric("scheduler_pending_pods", queue="unschedulable")
-
-    daemon.wait_until(lambda: decided() == _WAVE, "a wave to be decided", timeout=600)
+    daemon.wait_until(lambda: _decided(daemon) == _WAVE, "a wave to be decided", timeout=600)
     plane.client.delete("Node", visitor)
     plane.client.delete_all("Pod")
-    daemon.wait_until(lambda: decided() == 0, "a wave to go", timeout=600)
+    daemon.wait_until(lambda: _decided(daemon) == 0, "a wave to go", timeout=600)
+
+
+def _decided(daemon: DaemonProcess) -> float:
+    time.sleep(0.5)  # a scrape costs as much as many pods do
+    placed = daemon.metric("scheduler_cache_size", type="pods")
+    return placed + daemon.metric("scheduler_pending_pods", queue="unschedulable")
 
 
 def _pods(wave: int, node_label: str) -> Iterator[Manifest]:

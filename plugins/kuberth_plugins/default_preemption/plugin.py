@@ -1,5 +1,6 @@
 """Decides whether a pod may preempt, samples candidate nodes, and nominates the best."""
 
+from collections.abc import Awaitable
 from typing import Annotated
 
 import numpy as np
@@ -9,6 +10,7 @@ from kuberth.framework import (
     ClusterEvent,
     Code,
     CycleState,
+    Extender,
     Handle,
     Nodes,
     NodeToStatus,
@@ -18,10 +20,12 @@ from kuberth.framework import (
     PostFilterResult,
     PreEnqueuePlugin,
     Status,
+    Victims,
     no_nodes_available,
 )
 from kuberth.objects import POD_DISRUPTION_BUDGETS
 from kuberth_plugins.default_preemption.evictions import Evictions
+from kuberth_plugins.default_preemption.extenders import accepted_by
 from kuberth_plugins.default_preemption.victims import Candidate, VictimFinder
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
@@ -52,7 +56,9 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
     def events_to_register(self) -> list[ClusterEvent]:
         return []  # Evictions activates the preemptor
 
-    def post_filter(self, state: CycleState, pod: PodInfo, statuses: NodeToStatus) -> Status | PostFilterResult:
+    def post_filter(
+        self, state: CycleState, pod: PodInfo, statuses: NodeToStatus
+    ) -> Status | PostFilterResult | Awaitable[Status | PostFilterResult]:
         self._evictions.attempts.inc()
         if reason := self._ineligibility(pod, statuses):
             return Status.unschedulable(f"preemption: not eligible due to {reason}.")
@@ -71,12 +77,25 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
             # With nowhere else to go, the pod keeps its claim on a stuck victim's room.
             return PostFilterResult(None if stuck else "", Status.unschedulable(message))
 
-        chosen = finder.least_harmful(candidates)
-        for nominee in self.handle.nominated_pods_for_node(chosen.node_name):
+        by_node = {each.node_name: Victims(each.victims, each.violations) for each in candidates}
+        if extenders := [each for each in self.handle.extenders if "preempt" in each.verbs and each.is_interested(pod)]:
+            return self._preempt_if_accepted(extenders, finder, pod, by_node)
+        return self._preempt(finder, pod, by_node)
+
+    async def _preempt_if_accepted(
+        self, extenders: list[Extender], finder: VictimFinder, pod: PodInfo, candidates: dict[str, Victims]
+    ) -> Status | PostFilterResult:
+        if accepted := await accepted_by(extenders, pod, candidates, self.handle.nodes):
+            return self._preempt(finder, pod, accepted)
+        return Status.unschedulable("preemption: no candidate node for preemption")
+
+    def _preempt(self, finder: VictimFinder, pod: PodInfo, candidates: dict[str, Victims]) -> PostFilterResult:
+        node_name = finder.least_harmful(candidates)
+        for nominee in self.handle.nominated_pods_for_node(node_name):
             if nominee.priority < pod.priority:
                 self.handle.delete_nominated_pod(nominee)
-        self._evictions.start(self.handle, pod, chosen.victims)
-        return PostFilterResult(chosen.node_name)
+        self._evictions.start(self.handle, pod, candidates[node_name].pods)
+        return PostFilterResult(node_name)
 
     def _ineligibility(self, pod: PodInfo, statuses: NodeToStatus) -> str | None:
         if pod.spec.preemption_policy == "Never":

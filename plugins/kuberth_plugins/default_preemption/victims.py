@@ -6,13 +6,13 @@ steps together, so the filters run once for each step and not once for each pod.
 """
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 
 import numpy as np
 
-from kuberth.framework import CycleState, Handle, Nodes, PodInfo
+from kuberth.framework import CycleState, Handle, Nodes, PodInfo, Victims
 from kuberth.objects import POD_DISRUPTION_BUDGETS, PodDisruptionBudget, Selector
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
@@ -61,15 +61,15 @@ class VictimFinder:
         self._reprieve(candidates, nodes.select(emptied.passed))
         return [candidate for candidate in candidates if candidate.victims]
 
-    def least_harmful(self, candidates: Sequence[Candidate]) -> Candidate:
-        def harm(candidate: Candidate) -> tuple[int, int, int, int]:
-            priorities = [victim.priority for victim in candidate.victims]
+    def least_harmful(self, candidates: Mapping[str, Victims]) -> str:
+        def harm(victims: Victims) -> tuple[int, int, int, int]:
+            priorities = [victim.priority for victim in victims.pods]
             # The offset makes each victim add to the sum, even one of negative priority.
-            return (candidate.violations, max(priorities), sum(priorities) + 2**31 * len(priorities), len(priorities))
+            return (victims.pdb_violations, max(priorities), sum(priorities) + 2**31 * len(priorities), len(priorities))
 
-        least = min(map(harm, candidates))
-        tied = [candidate for candidate in candidates if harm(candidate) == least]
-        return max(tied, key=lambda candidate: min(map(self._importance, candidate.victims))[1])
+        least = min(map(harm, candidates.values()))
+        tied = [name for name, victims in candidates.items() if harm(victims) == least]
+        return max(tied, key=lambda name: min(map(self._importance, candidates[name].pods))[1])
 
     def _reprieve(self, candidates: list[Candidate], nodes: Nodes) -> None:
         turn = 0

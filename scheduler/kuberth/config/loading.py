@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from kuberth.config.errors import InputError, unknown
+from kuberth.config.extenders import ignored_resources
 from kuberth.config.profiles import PluginChoice, Profile, resolve_profile
 from kuberth.config.registry import Registry, args_type_of
 from kuberth.config.schema import API_VERSION, DEFAULT_NAME, KubeSchedulerConfiguration, KubeSchedulerProfile
@@ -76,6 +77,7 @@ class ConfigLoader:
                 registry=self.registry,
                 path=path,
             )
+            profile = _leaving_to_extenders(profile, ignored_resources(settings.extenders))
             _check_beside(profile, profiles, path)
             self._check_not_taken(profile.name == "default-scheduler", "name", f"{path}.schedulerName")
             profiles.append(self._confined(profile, path) if self.node_selector else profile)
@@ -107,6 +109,15 @@ class ConfigLoader:
                 for ref in profile.plugins.at(point).disabled:
                     if ref.name != "*" and ref.name not in known:
                         yield f"profiles[{position}].plugins.{point}.disabled: {unknown('plugin', ref.name, known)}"
+
+
+def _leaving_to_extenders(profile: Profile, resources: tuple[str, ...]) -> Profile:
+    """As upstream, these replace any `ignoredResources` in the profile."""
+    fit = profile.plugins.get("NodeResourcesFit")
+    if not (resources and fit):
+        return profile
+    ignoring = PluginChoice(fit.plugin, msgspec.structs.replace(fit.args, ignored_resources=resources))
+    return replace(profile, plugins={**profile.plugins, "NodeResourcesFit": ignoring})
 
 
 def _configured_but_unused(settings: KubeSchedulerConfiguration, profiles: list[Profile]) -> Iterator[str]:

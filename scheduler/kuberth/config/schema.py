@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import fields, force_setattr
 
+from kuberth.config.extenders import ExtenderConfig, check_together
 from kuberth.objects import parse_duration
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
@@ -118,7 +119,7 @@ class KubeSchedulerConfiguration(_Section, frozen=True):
     pod_initial_backoff_seconds: Positive = 1
     pod_max_backoff_seconds: Positive = 10
     profiles: tuple[KubeSchedulerProfile, ...] = ()
-    extenders: tuple[dict[str, Any], ...] = ()
+    extenders: tuple[ExtenderConfig, ...] = ()
     # Accepted so that existing files load. Go's profiler has no counterpart, and a standby always stays warm.
     enable_profiling: bool = True
     enable_contention_profiling: bool = True
@@ -127,5 +128,4 @@ class KubeSchedulerConfiguration(_Section, frozen=True):
     def __post_init__(self) -> None:
         if self.pod_max_backoff_seconds < self.pod_initial_backoff_seconds:
             raise ValueError("podMaxBackoffSeconds must be at least podInitialBackoffSeconds")
-        if self.extenders:
-            raise ValueError("extenders: not supported, and ignoring one could misplace pods")
+        check_together(self.extenders)

@@ -1,5 +1,6 @@
 """Chooses a node for a pod, or finds out why there is none. It changes nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,50 +47,80 @@ class Algorithm:
         self._sampler = Sampler(engine.cache.table)
 
     def choose_node(self, runner: ProfileRunner, state: CycleState, pod: PodInfo) -> Choice | NoFit:
-        """Raises PluginError."""
-        feasible = self._find_feasible(runner, state, pod)
-        if isinstance(feasible, NoFit):
-            return feasible
-        if len(feasible) == 1:
-            return Choice(feasible[0].name, feasible)
-        runner.scores.pre_score(state, pod, feasible)
-        scores = runner.scores.score(state, pod, feasible)
-        best = np.flatnonzero(scores.total == scores.total.max())
-        return Choice(feasible[int(best[self._engine.random.randrange(len(best))])].name, feasible, scores)
+        """By the plugins alone. Raises PluginError."""
+        nodes, no_fit = self._pre_filter(runner, state, pod)
+        for feasible in self._searches(runner, state, pod, nodes, no_fit.statuses):
+            if len(feasible) == 1:
+                return Choice(feasible[0].name, feasible)
+            if len(feasible):
+                return self._best(_score(runner, state, pod, feasible))
+        return no_fit
 
-    def _find_feasible(self, runner: ProfileRunner, state: CycleState, pod: PodInfo) -> Nodes | NoFit:
+    async def choose_node_with_extenders(
+        self, runner: ProfileRunner, state: CycleState, pod: PodInfo
+    ) -> Choice | NoFit:
+        """The snapshot stays as it is meanwhile, since it is the scheduling task that waits."""
+        nodes, no_fit = self._pre_filter(runner, state, pod)
+        for passed in self._searches(runner, state, pod, nodes, no_fit.statuses, sampled=True):
+            feasible = await runner.extenders.filter(pod, passed, no_fit.statuses)
+            if len(feasible) == 1:
+                return Choice(feasible[0].name, feasible)
+            if len(feasible):
+                return self._best(await runner.extenders.add_scores(pod, _score(runner, state, pod, feasible)))
+        return no_fit
+
+    def _pre_filter(self, runner: ProfileRunner, state: CycleState, pod: PodInfo) -> tuple[Nodes | None, NoFit]:
+        """The nodes left to filter, and the outcome if none of them passes."""
         everyone: Nodes = self._engine.cache.nodes
         statuses = NodeStatuses(everyone)
         narrowed, status = runner.filters.pre_filter(state, pod, everyone)
         if status.is_rejected:
             statuses.record(everyone, [(np.ones(len(everyone), dtype=np.bool_), status)])
-            return NoFit(statuses, len(everyone), status, tuple(narrowed))
+            return None, NoFit(statuses, len(everyone), status, tuple(narrowed))
 
         nodes = everyone
         if narrowed:
             allowed = everyone.named(frozenset.intersection(*narrowed.values()))
             statuses.record(everyone, [(~allowed, not_satisfying(list(narrowed), narrowed_out=True))])
             nodes = everyone.select(allowed)
-        with runner.calls.point("Filter"):
-            feasible = self._filter(runner, state, pod, nodes, statuses)
-        return feasible if len(feasible) else NoFit(statuses, len(everyone), narrowed_by=tuple(narrowed))
+        return nodes, NoFit(statuses, len(everyone), narrowed_by=tuple(narrowed))
 
-    def _filter(
-        self, runner: ProfileRunner, state: CycleState, pod: PodInfo, nodes: Nodes, statuses: NodeStatuses
-    ) -> Nodes:
+    def _searches(
+        self,
+        runner: ProfileRunner,
+        state: CycleState,
+        pod: PodInfo,
+        nodes: Nodes | None,
+        statuses: NodeStatuses,
+        *,
+        sampled: bool = False,
+    ) -> Iterator[Nodes]:
+        """What passes the filters: first of the nominated node, which a preemptor takes if it can, then of all."""
+        if nodes is None:
+            return
         nominees = self._engine.nominees_ahead_of(pod)
 
         def passes(some: Nodes) -> Mask:
             return runner.filters.filter_with_nominees(state, pod, some, nominees, statuses)
 
-        # A pod that preempted for a node takes it without looking further.
         if nominated_name := self._engine.nominator.node_name(pod.uid):
             nominated = nodes.select(nodes.named([nominated_name]))
-            if passes(nominated).any():
-                return nominated
+            yield nominated.select(passes(nominated))
 
         percentage = runner.profile.percentage_of_nodes_to_score
-        samples = percentage or runner.filters.per_node or runner.scores.per_node
-        if samples and (wanted := nodes_to_find(len(nodes), percentage)) < len(nodes):
-            return self._sampler.sample(nodes, wanted, passes)
-        return nodes.select(passes(nodes))
+        sampled = bool(sampled or percentage or runner.filters.per_node or runner.scores.per_node)
+        with runner.calls.point("Filter"):
+            if sampled and (wanted := nodes_to_find(len(nodes), percentage)) < len(nodes):
+                feasible = self._sampler.sample(nodes, wanted, passes)
+            else:
+                feasible = nodes.select(passes(nodes))
+        yield feasible
+
+    def _best(self, scores: NodeScores) -> Choice:
+        best = np.flatnonzero(scores.total == scores.total.max())
+        return Choice(scores.nodes[int(best[self._engine.random.randrange(len(best))])].name, scores.nodes, scores)
+
+
+def _score(runner: ProfileRunner, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:
+    runner.scores.pre_score(state, pod, nodes)
+    return runner.scores.score(state, pod, nodes)

@@ -39,6 +39,7 @@ class ProfileHandle:
         self._subscriptions = subscriptions
         self._runner = runner
         self.profile_name = runner.name
+        self.extenders = runner.extenders.all
         self.api = engine.port.api
         self.events = engine.port.recorder(runner.name)
         self.clock = engine.clock

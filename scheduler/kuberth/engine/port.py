@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
-from kuberth.framework import Api, EventRecorder
+from kuberth.config.extenders import ExtenderConfig
+from kuberth.framework import Api, EventRecorder, Extender
 from kuberth.objects import KubeObject, Pod, Resource
 
 if TYPE_CHECKING:
@@ -33,6 +34,9 @@ class ClusterPort(Protocol):
     def client(self) -> "ApiClient": ...
 
     def recorder(self, controller: str) -> EventRecorder: ...
+
+    def extenders(self, configs: Sequence[ExtenderConfig]) -> Sequence[Extender]:
+        """Raises PluginError."""
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         """Start feeding `sink`. Pods that have succeeded or failed count as deleted."""

@@ -7,6 +7,7 @@ from functools import partial
 from kuberth.config.loading import Config
 from kuberth.engine.event_handlers import EventHandlers
 from kuberth.engine.handle import ProfileHandle
+from kuberth.engine.runner.extenders import Extenders
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.state import EngineState
 from kuberth.engine.subscriptions import Subscriptions
@@ -28,7 +29,8 @@ class NotSyncedError(Exception):
 def build_profiles(engine: EngineState, config: Config, subscriptions: Subscriptions) -> dict[str, ProfileRunner]:
     """Raises PluginError."""
     new_handle = partial(ProfileHandle, engine, subscriptions)
-    return {profile.name: ProfileRunner(profile, engine.metrics, new_handle) for profile in config.profiles}
+    extenders = Extenders(engine.port.extenders(config.settings.extenders))
+    return {profile.name: ProfileRunner(profile, extenders, engine.metrics, new_handle) for profile in config.profiles}
 
 
 class Reloader:

@@ -46,7 +46,10 @@ class SchedulingCycles:
 
     async def _schedule(self, attempt: Attempt) -> None:
         started = perf_counter()
-        choice = self._algorithm.choose_node(attempt.runner, attempt.state, attempt.pod)
+        if attempt.runner.extenders.serving(attempt.pod, "filter", "prioritize"):
+            choice = await self._algorithm.choose_node_with_extenders(attempt.runner, attempt.state, attempt.pod)
+        else:
+            choice = self._algorithm.choose_node(attempt.runner, attempt.state, attempt.pod)
         self._engine.metrics.algorithm_duration().observe(perf_counter() - started)
         if isinstance(choice, NoFit):
             await self._post_filter(attempt, choice)

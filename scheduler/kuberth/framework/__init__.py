@@ -6,6 +6,7 @@ The names listed here are public. Import them from this package, not from its mo
 from kuberth.framework.api import Api, ApiError, Clock, EventRecorder, Informer, Timer
 from kuberth.framework.cycle_state import CycleState
 from kuberth.framework.events import Action, ClusterEvent
+from kuberth.framework.extenders import Extender, Victims
 from kuberth.framework.handle import Handle, UndoableStore, WaitingPod
 from kuberth.framework.nodes import Attribute, ImageState, Ints, Mask, NodeInfo, Nodes
 from kuberth.framework.plugins import (
@@ -52,6 +53,7 @@ __all__ = [
     "Code",
     "CycleState",
     "EventRecorder",
+    "Extender",
     "FilterPlugin",
     "Handle",
     "HostPort",
@@ -87,6 +89,7 @@ __all__ = [
     "Timer",
     "UndoableStore",
     "VolumeBinder",
+    "Victims",
     "WaitingPod",
     "default_normalize_score",
     "no_nodes_available",

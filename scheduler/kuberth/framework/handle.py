@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry
 
 from kuberth.framework.api import Api, Clock, EventRecorder, Informer, ObjectT
 from kuberth.framework.cycle_state import CycleState
+from kuberth.framework.extenders import Extender
 from kuberth.framework.nodes import NodeInfo, Nodes
 from kuberth.framework.pod_info import PodInfo
 from kuberth.framework.results import NodeScores, NodeToStatus, PreFilterResult
@@ -108,6 +109,10 @@ class Handle(Protocol):
 
     def list_plugins(self) -> dict[str, list[str]]:
         """Plugin names in running order, by extension point as the configuration spells it."""
+
+    @property
+    def extenders(self) -> Sequence[Extender]:
+        """In the order that they are asked, which is the configuration's with the ignorable ones last."""
 
     def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]: ...
     def run_filter_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeToStatus: ...

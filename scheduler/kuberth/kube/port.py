@@ -1,10 +1,13 @@
 """The engine's ClusterPort on a real API server."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import aiohttp
+
+from kuberth.config.extenders import ExtenderConfig
 from kuberth.config.schema import ClientConnection
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.port import WatchSink
@@ -13,6 +16,7 @@ from kuberth.framework import ApiError
 from kuberth.kube.api import KubeApi
 from kuberth.kube.connection import REQUEST_TIMEOUT, Connection
 from kuberth.kube.events import EventWriter, Recorder
+from kuberth.kube.extenders.extender import HttpExtender
 from kuberth.kube.reflector import Reflector
 from kuberth.kube.write_pool import Lane, WritePool
 from kuberth.objects import PODS, Pod, Resource
@@ -41,6 +45,7 @@ class KubePort:
         self._is_leading = is_leading
         self._tasks = Tasks()
         self._client: ApiClient | None = None
+        self._extender_session = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         pool = WritePool(limits.qps, limits.burst)
         self.api = KubeApi(connection, pool, self._check_leading, timeouts.request)
         self.events = EventWriter(self.api, pool, metrics)
@@ -61,6 +66,9 @@ class KubePort:
     def recorder(self, controller: str) -> Recorder:
         return Recorder(self.events, controller)
 
+    def extenders(self, configs: Sequence[ExtenderConfig]) -> list[HttpExtender]:
+        return [HttpExtender(each, self._extender_session, self._connection, self._check_leading) for each in configs]
+
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         self.reflectors.append(Reflector(self._connection, resource, sink, self._timeouts.watch))
         self._tasks.start(self.reflectors[-1].run())
@@ -77,6 +85,7 @@ class KubePort:
 
     async def close(self) -> None:
         await self._tasks.cancel()
+        await self._extender_session.close()
 
     def _check_leading(self) -> None:
         if not self._is_leading():

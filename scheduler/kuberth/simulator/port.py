@@ -1,13 +1,14 @@
 """The engine's ClusterPort on objects in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import msgspec
 
+from kuberth.config.extenders import ExtenderConfig
 from kuberth.engine.port import WatchSink
-from kuberth.framework import ApiError, PodInfo
+from kuberth.framework import ApiError, Extender, PodInfo
 from kuberth.objects import PODS, KubeObject, Pod, Resource
 from kuberth.simulator.store import Store
 
@@ -97,6 +98,10 @@ class MemoryPort:
 
     def recorder(self, controller: str) -> MemoryRecorder:
         return self.recorded
+
+    def extenders(self, configs: Sequence[ExtenderConfig]) -> Sequence[Extender]:
+        """None. They know the real cluster and not this one, and one that binds would change it."""
+        return ()
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         self.api.store.watch(resource, sink)

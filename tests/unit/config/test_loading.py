@@ -53,7 +53,12 @@ MISTAKES = {
     "leaderElection: {retryPeriod: soon}": "leaderElection: retryPeriod: 'soon' is not a duration",
     "leaderElection: {leaseDuration: 5s}": "leaderElection: leaseDuration must exceed renewDeadline",
     "leaderElection: {resourceLock: lease}": "resourceLock: unknown value 'lease'; did you mean 'leases'?",
-    "extenders: [{urlPrefix: x}]": "extenders: not supported",
+    "extenders: [{urlPrefix: x, filterVerb: f}]": "extenders[0]: urlPrefix must start with http://",
+    "extenders: [{urlPrefix: 'http://x', prioritizeVerb: p}]": "extenders[0]: prioritizeVerb needs a positive weight",
+    "extenders: [{urlPrefix: 'http://x', httpTimeout: soon}]": "httpTimeout: 'soon' is not a duration",
+    "extenders: [&a {urlPrefix: 'http://x', bindVerb: b}, *a]": "extenders: only one may have a bindVerb",
+    "extenders: [{urlPrefix: 'http://x', managedResources: [{name: cpu}]}]": "'cpu' is not an extended resource",
+    "extenders: [{urlPrefix: 'http://x', tlsConfig: {certFile: a}}]": "a client certificate and its key go together",
     "profiles: [{}, {}]": "profiles[1].schedulerName: there is already a profile named 'kuberth'",
     plugins("prefilter: {}"): "profiles[0].plugins: unknown field 'prefilter'; did you mean 'preFilter'?",
     plugins(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import structlog
 
 from kuberth.engine.runner.calls import REJECTIONS, Calls, Loaded, checked_status
+from kuberth.engine.runner.extenders import Extenders
 from kuberth.framework import (
     BindPlugin,
     Code,
@@ -35,6 +36,7 @@ class Binders:
     pre_binders: Sequence[Loaded[PreBindPlugin]]
     binders: Sequence[Loaded[BindPlugin]]
     post_binders: Sequence[Loaded[PostBindPlugin]]
+    extenders: Extenders
     calls: Calls
 
     def includes(self, plugin_name: str) -> bool:
@@ -90,6 +92,9 @@ class Binders:
         return SUCCESS
 
     async def bind(self, state: CycleState, pod: PodInfo, node_name: str) -> Status:
+        for extender in self.extenders.serving(pod, "bind"):
+            await extender.bind(pod, node_name)
+            return SUCCESS
         with self.calls.point("Bind") as timer:
             for each in self.binders:
                 result = await self.calls.call_async(

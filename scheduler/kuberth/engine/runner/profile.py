@@ -7,6 +7,7 @@ from kuberth.config.profiles import Profile
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.runner.binders import Binders
 from kuberth.engine.runner.calls import Calls, Loaded, checked_status
+from kuberth.engine.runner.extenders import Extenders
 from kuberth.engine.runner.filters import Filters
 from kuberth.engine.runner.scores import Scores
 from kuberth.engine.runner.shapes import check_class, check_event
@@ -29,9 +30,12 @@ from kuberth.framework.status import SUCCESS
 class ProfileRunner:
     """Building one raises PluginError if a plugin cannot be built."""
 
-    def __init__(self, profile: Profile, metrics: Metrics, new_handle: Callable[["ProfileRunner"], Handle]) -> None:
+    def __init__(
+        self, profile: Profile, extenders: Extenders, metrics: Metrics, new_handle: Callable[["ProfileRunner"], Handle]
+    ) -> None:
         self.profile = profile
         self.name = profile.name
+        self.extenders = extenders
         self.calls = Calls(profile.name, metrics)
         self.handle = new_handle(self)
 
@@ -45,7 +49,9 @@ class ProfileRunner:
         self._post_filters = at("postFilter")
         self.filters = Filters(at("preFilter"), at("filter"), self.calls)
         self.scores = Scores(at("preScore"), at("score"), profile.weights, self.calls)
-        self.binders = Binders(at("reserve"), at("permit"), at("preBind"), at("bind"), at("postBind"), self.calls)
+        self.binders = Binders(
+            at("reserve"), at("permit"), at("preBind"), at("bind"), at("postBind"), extenders, self.calls
+        )
         self.events: Mapping[str, Sequence[ClusterEvent] | None] = {
             name: self.calls.call("EventsToRegister", name, self._register_events, each.plugin)
             for name, each in plugins.items()
