@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test parity lint bench
+.PHONY: demo test parity lint bench soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
@@ -20,6 +20,9 @@ lint: .venv/.installed
 
 bench: .venv/.installed ## Race kube-scheduler. ARGS go to `python -m benchmarks`
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.installed ## Churn 100,000 pods, and check that memory levels off
+	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

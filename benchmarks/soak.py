@@ -24,7 +24,7 @@ _ALLOWED_GROWTH = 1.05
 
 def main(pods: Annotated[int, typer.Option(min=10 * _WAVE, max=1_000_000)] = 100_000) -> None:
     with (
-        ControlPlane(["--enable-priority-and-fairness=false", "--event-ttl=1m"]) as plane,
+        ControlPlane(["--enable-priority-and-fairness=false"]) as plane,
         DaemonProcess([f"--kubeconfig={plane.kubeconfig}"], plane.folder / "kuberth.log") as daemon,
     ):
         plane.client.create_all(nodes(_NODES))
