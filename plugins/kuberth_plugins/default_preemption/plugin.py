@@ -1,5 +1,6 @@
 """Decides whether a pod may preempt, samples candidate nodes, and nominates the best."""
 
+import math
 from collections.abc import Awaitable
 from typing import Annotated
 
@@ -42,6 +43,7 @@ class DefaultPreemptionArgs(PluginArgs, frozen=True):
 
 class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
     args: DefaultPreemptionArgs
+    async_timeout = math.inf  # it awaits only extenders, which have their own
 
     def __init__(self, args: DefaultPreemptionArgs, handle: Handle) -> None:
         super().__init__(args, handle)

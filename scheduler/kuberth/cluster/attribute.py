@@ -1,6 +1,6 @@
 """An interned column, seen through a view's rows."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,10 @@ class AttributeView:
     @property
     def code_count(self) -> int:
         return len(self._column.values)
+
+    @property
+    def values(self) -> Sequence[Any]:
+        return self._column.values
 
     def exists(self) -> Mask:
         return self.codes > 0

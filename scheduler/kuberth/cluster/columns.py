@@ -52,7 +52,10 @@ class AttributeColumn(Column):
         self.array[: len(entries)] = [self._acquire(read(entry)) for entry in entries]
 
     def refresh(self, row: int, entry: NodeEntry) -> None:
-        code = self._acquire(self._read(entry))
+        self.set(row, self._read(entry))
+
+    def set(self, row: int, value: Hashable) -> None:
+        code = self._acquire(value)
         self.clear(row)
         self.array[row] = code
 

@@ -35,12 +35,15 @@ class NodeTable:
         self.non_zero_requests = self._amounts(lambda entry: entry.non_zero_requested)
         self.attributes = ColumnCache(self._build_attribute, _COLUMN_LIMIT)
         self.counts = ColumnCache(self._build_count, _COLUMN_LIMIT, on_drop=self.queries.remove)
+        self.answers = ColumnCache(self._build_unanswered, _COLUMN_LIMIT)
+        """What plugins have said of each node, filled in as they are asked. None is not asked yet."""
         self.caches: tuple[ColumnCache[Any, Any], ...] = (
             self.allocatable,
             self.requests,
             self.non_zero_requests,
             self.attributes,
             self.counts,
+            self.answers,
         )
 
     # What depends on the pods. An Overlay answers the same questions with pods added or removed.
@@ -78,6 +81,8 @@ class NodeTable:
         self.version += 1
         for amounts in self.allocatable:
             amounts.refresh(row, self.entries[row])
+        for answers in self.answers:
+            answers.clear(row)
         for key, attribute in list(self.attributes.columns.items()):
             try:
                 attribute.refresh(row, self.entries[row])
@@ -89,7 +94,7 @@ class NodeTable:
         entry = self.entries[row]
         for pod in entry.pods:
             self._index(row, pod, -1)
-        for attribute in self.attributes:
+        for attribute in (*self.attributes, *self.answers):
             attribute.clear(row)
 
         last = self.entries.pop()
@@ -137,6 +142,9 @@ class NodeTable:
     def _build_attribute(self, key: AttributeKey) -> AttributeColumn:
         read = (lambda entry: entry.labels.get(key)) if isinstance(key, str) else key
         return AttributeColumn(self._capacity, self.entries, read)
+
+    def _build_unanswered(self, key: Hashable) -> AttributeColumn:
+        return AttributeColumn(self._capacity, (), lambda entry: None)
 
     def _build_count(self, query: PodQuery) -> Column:
         column = Column(self._capacity)

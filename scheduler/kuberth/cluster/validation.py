@@ -33,7 +33,8 @@ def validate_state(cache: Cache) -> None:
     size = len(kept.entries)
     for kept_columns, fresh_columns in zip(kept.caches, fresh.caches, strict=True):
         for key, column in kept_columns.columns.items():
-            _expect(f"column {key}", _contents(column, size), _contents(fresh_columns.get(key), size))
+            if kept_columns is not kept.answers:  # only their plugins could rebuild those
+                _expect(f"column {key}", _contents(column, size), _contents(fresh_columns.get(key), size))
             _expect(f"spare rows of column {key}", column.array[size:].any(), False)
 
 

@@ -89,6 +89,13 @@ class NodesView:
     def attribute(self, read: Callable[[Any], Hashable]) -> AttributeView:
         return AttributeView(self._table.attributes.get(read), self.rows)
 
+    def remembered(self, key: Hashable, ask: Callable[[Any], Hashable]) -> AttributeView:
+        column = self._table.answers.get(key)
+        unanswered = np.flatnonzero(column.array[self.rows] == 0)
+        for row in (unanswered if isinstance(self.rows, slice) else self.rows[unanswered]).tolist():
+            column.set(row, ask(self._table.entries[row]))
+        return AttributeView(column, self.rows)
+
     def matching(self, selector: Selector | NodeSelector | NodeSelectorTerm) -> Mask:
         return matching(self, selector)
 

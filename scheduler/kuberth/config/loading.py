@@ -142,10 +142,11 @@ def _effective_profile(profile: Profile) -> dict[str, Any]:
         return {"name": name, "weight": profile.weights[name]} if point == "score" else {"name": name}
 
     plugins = {point: {"enabled": [ref(point, name) for name in names]} for point, names in profile.points.items()}
+    hooks = {"enabled": [{"name": name} for name in profile.hooks]}
     args = {name: msgspec.to_builtins(choice.args) for name, choice in profile.plugins.items()}
     return {
         "schedulerName": profile.name,
         "percentageOfNodesToScore": profile.percentage_of_nodes_to_score,
-        "plugins": {"multiPoint": {"disabled": [{"name": "*"}]}, **plugins},
+        "plugins": {"multiPoint": {"disabled": [{"name": "*"}], **(hooks if profile.hooks else {})}, **plugins},
         "pluginConfig": [{"name": name, "args": each} for name, each in args.items() if each],
     }

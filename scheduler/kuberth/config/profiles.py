@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kuberth.config.errors import InputError
+from kuberth.config.errors import InputError, unknown
 from kuberth.config.registry import Registry, args_type_of, points_of
 from kuberth.config.schema import KubeSchedulerProfile, PluginRef, PluginSet
 from kuberth.config.strict import convert_strictly
-from kuberth.framework import Plugin
+from kuberth.framework import HookPlugin, Plugin
 from kuberth.framework.plugins import EXTENSION_POINTS
 
 DEFAULT_PLUGINS = (
@@ -48,6 +48,8 @@ class Profile:
     """The plugins' names in running order, for every extension point."""
     weights: Mapping[str, int]
     plugins: Mapping[str, PluginChoice]
+    hooks: Sequence[str] = ()
+    """Those of `plugins` that run around others."""
 
 
 def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, registry: Registry, path: str) -> Profile:
@@ -68,12 +70,18 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
     # As upstream, a plugin listed without a weight has weight 1, not its default one.
     weights = {each.name: each.weight or 1 for each in (*multi_point, *source.plugins.score.enabled)}
     used = dict.fromkeys(plugin for names in points.values() for plugin in names)
+    hooks = [each.name for each in multi_point if issubclass(registry.get(each.name), HookPlugin)]
+    for hook in hooks:
+        if (target := getattr(registry.get(hook), "wraps", None)) != "*" and target not in used:
+            cause = unknown("plugin", target, used) if target else "set `wraps` to the name of a plugin"
+            raise InputError(f"hook {hook} wraps nothing in this profile: {cause}", f"{path}.plugins.multiPoint")
     return Profile(
         name=name,
         percentage_of_nodes_to_score=percentage,
         points=points,
         weights={plugin: weights[plugin] for plugin in points["score"]},
-        plugins=_choose(list(used), source, registry, f"{path}.pluginConfig"),
+        plugins=_choose([*used, *hooks], source, registry, f"{path}.pluginConfig"),
+        hooks=hooks,
     )
 
 

@@ -104,8 +104,12 @@ class Daemon:
 
     def liveness(self) -> Checks:
         """Only what a restart would cure, which an API server's outage is not."""
-        busy = self.scheduler.seconds_in_cycle
-        return {"cycle": f"stuck on one pod for {busy:.0f}s" if busy > self._options.stuck_cycle_seconds else ""}
+        busy, limit = self.scheduler.seconds_in_cycle, self._options.stuck_cycle_seconds
+        hung = self.scheduler.hung_calls(limit)
+        return {
+            "cycle": f"stuck on one pod for {busy:.0f}s" if busy > limit else "",
+            "plugins": f"{hung[0]} timed out, and has not ended" if hung else "",
+        }
 
     def readiness(self) -> Checks:
         checks = {f"watch/{each.resource.name}": each.problem for each in self._needed_reflectors()}

@@ -108,7 +108,7 @@ class Algorithm:
             yield nominated.select(passes(nominated))
 
         percentage = runner.profile.percentage_of_nodes_to_score
-        sampled = bool(sampled or percentage or runner.filters.per_node or runner.scores.per_node)
+        sampled = bool(sampled or percentage or runner.filters.needs_sampling or runner.scores.needs_sampling)
         with runner.calls.point("Filter"):
             if sampled and (wanted := nodes_to_find(len(nodes), percentage)) < len(nodes):
                 feasible = self._sampler.sample(nodes, wanted, passes)

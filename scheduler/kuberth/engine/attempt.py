@@ -37,6 +37,7 @@ class Attempt:
             pod, "Normal", "Scheduled", "Binding", f"Successfully assigned {pod.key} to {node_name}"
         )
         log.debug("Bound a pod", pod=pod.key, node=node_name, attempts=attempts)
+        self._end()
 
     def rejected(
         self, message: str, rejections: Sequence[Status], nomination: str | None, *, strict_backoff: bool = False
@@ -49,6 +50,7 @@ class Attempt:
             self._engine.queue.put_back_rejected(self.queued, plugins, pending, strict_backoff=strict_backoff)
             self._report("Unschedulable", message, nomination)
             log.debug("A pod does not fit", pod=self.pod.key, why=message)
+        self._end()
 
     def rejected_on_chosen_node(self, status: Status) -> None:
         """The backoff is strict because releasing the room wakes others, and two such pods would take turns."""
@@ -62,12 +64,17 @@ class Attempt:
             is_ours = isinstance(error, Exception) and not isinstance(error, PluginError)
             self._report("SchedulerError", f"internal error: {error!r}" if is_ours else str(error), nomination)
             log.error("Could not schedule a pod", pod=self.pod.key, error=str(error), exc_info=worth_a_traceback(error))
+        self._end()
 
     def _is_still_ours(self) -> bool:
         """Not if the pod was bound or deleted during the attempt, or a reload removed its profile."""
         if self.runner.name not in self._engine.profiles:
             self._engine.disown(self.pod)
         return self._engine.queue.holds(self.queued)
+
+    def _end(self) -> None:
+        self.runner.tell_hooks("attempt_ended", self.pod)
+        self._engine.write_results(self.pod.uid)
 
     def _count(self, result: str) -> None:
         metrics = self._engine.metrics

@@ -1,10 +1,12 @@
 """Applies changes to pods and nodes to the cache and the queue."""
 
+from collections.abc import Mapping
 from operator import attrgetter
 from time import perf_counter
 
 import structlog
 
+from kuberth.engine.queue.queued_pod import Place
 from kuberth.engine.queue.wakeups import Change
 from kuberth.engine.recheck import disturb
 from kuberth.engine.state import EngineState
@@ -17,7 +19,6 @@ _significant_fields = attrgetter(
     "spec",
     "unreadable",
     "metadata.labels",
-    "metadata.annotations",
     "metadata.owner_references",
     "metadata.generation",
     "metadata.deletion_timestamp",
@@ -112,7 +113,9 @@ class EventHandlers:
         engine.statuses.observed(pod.pod)
 
         if pod.uid in engine.queue.pods:
-            engine.queue.update(pod, significant=old is None or _is_significant(old, pod.pod))
+            engine.queue.update(
+                pod, significant=old is None or _is_significant(old, pod.pod, engine.results.of(pod.uid))
+            )
             return "UnschedulablePodUpdate"
         if pod.uid not in engine.cache.pods:
             engine.queue.add(pod)
@@ -127,14 +130,18 @@ class EventHandlers:
         return self._engine.nominator.node_name(pod.uid)
 
     def _no_longer_pending(self, uid: str, why: str) -> None:
+        queued = self._engine.queue.pods.get(uid)
+        if queued is not None and queued.place is not Place.IN_FLIGHT:  # else the end of its attempt does this
+            self._engine.results.forget(uid)
         self._engine.queue.remove(uid)
         self._engine.statuses.forget(uid)
         if waiting := self._engine.waiting.get(uid):
             waiting.reject("", why)
 
 
-def _is_significant(old: Pod, new: Pod) -> bool:
-    return _significant_fields(old) != _significant_fields(new)
+def _is_significant(old: Pod, new: Pod, own_results: Mapping[str, str]) -> bool:
+    changed = {key for key, _ in old.metadata.annotations.items() ^ new.metadata.annotations.items()}
+    return _significant_fields(old) != _significant_fields(new) or not changed <= own_results.keys()
 
 
 def _node_changes(old: Node, new: Node) -> Action:

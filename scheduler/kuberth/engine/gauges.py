@@ -55,5 +55,6 @@ def _table_sizes(engine: EngineState) -> dict[str, int]:
         "queued_pods": len(engine.queue.pods),
         "nominated_pods": len(engine.nominator.pods),
         "waiting_pods": len(engine.waiting),
+        "pod_results": len(engine.results.pods),
         "unwritten_statuses": len(engine.statuses.unsettled),
     }

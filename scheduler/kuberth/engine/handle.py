@@ -1,7 +1,7 @@
 """The framework's Handle: one profile's view of the engine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -24,6 +24,7 @@ from kuberth.framework import (
 )
 from kuberth.objects import KubeObject, Resource
 from kuberth.volumes.binder import Binder
+from kuberth.objects import PODS, KubeObject, Resource
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration
@@ -39,6 +40,7 @@ class ProfileHandle:
         self._subscriptions = subscriptions
         self._runner = runner
         self.profile_name = runner.name
+        self.score_weights = runner.profile.weights
         self.extenders = runner.extenders.all
         self.api = engine.port.api
         self.events = engine.port.recorder(runner.name)
@@ -182,6 +184,15 @@ class ProfileHandle:
 
     # The world outside
 
+    def add_custom_result(self, namespace: str, pod_name: str, key: str, value: str) -> None:
+        engine = self._engine
+        if (pod := engine.informers.get(PODS).get(pod_name, namespace)) is not None:
+            engine.results.add(pod, key, value)
+            engine.inbox.post(engine.write_results, pod.metadata.uid)
+
+    def custom_results(self, pod: PodInfo) -> Mapping[str, str]:
+        return self._engine.results.of(pod.uid)
+
     @property
     def client(self) -> "ApiClient":
         return self._engine.port.client
@@ -206,4 +217,10 @@ class ProfileHandle:
         return [task.result() for task in tasks]
 
     def run_in_background(self, work: Coroutine[Any, Any, None]) -> None:
-        self._engine.background.start(work)
+        async def contained() -> None:
+            try:
+                await work
+            except SystemExit as error:  # asyncio would let it end the whole loop
+                raise RuntimeError(f"background work called exit({error.code!r})") from error
+
+        self._engine.background.start(contained()).add_done_callback(lambda _: work.close())

@@ -65,6 +65,11 @@ class Metrics:
             "Attempts in which a plugin took part.",
             ["plugin", "extension_point", "profile"],
         )
+        self.slow_calls = self.tally(
+            "kuberth_slow_plugin_calls",
+            "Calls that held the scheduler up for over 100 ms, or were async and timed out.",
+            ["plugin", "extension_point"],
+        )
         self.attempt_duration = self._histogram(
             "scheduling_attempt_duration_seconds",
             "Time from the start of an attempt to its binding or failure.",

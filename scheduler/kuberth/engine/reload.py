@@ -7,6 +7,7 @@ from functools import partial
 from kuberth.config.loading import Config
 from kuberth.engine.event_handlers import EventHandlers
 from kuberth.engine.handle import ProfileHandle
+from kuberth.engine.runner.calls import Calls
 from kuberth.engine.runner.extenders import Extenders
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.state import EngineState
@@ -30,7 +31,12 @@ def build_profiles(engine: EngineState, config: Config, subscriptions: Subscript
     """Raises PluginError."""
     new_handle = partial(ProfileHandle, engine, subscriptions)
     extenders = Extenders(engine.port.extenders(config.settings.extenders))
-    return {profile.name: ProfileRunner(profile, extenders, engine.metrics, new_handle) for profile in config.profiles}
+    return {
+        profile.name: ProfileRunner(
+            profile, extenders, Calls(profile.name, engine.metrics, engine.clock, engine.overdue_calls), new_handle
+        )
+        for profile in config.profiles
+    }
 
 
 class Reloader:

@@ -40,6 +40,12 @@ class Scheduler:
     def seconds_in_cycle(self) -> float:
         return 0 if self._cycle_started is None else self.engine.clock.monotonic() - self._cycle_started
 
+    def hung_calls(self, seconds: float) -> list[str]:
+        """The async calls that timed out at least this long ago, and have ignored their cancellation."""
+        latest = self.engine.clock.monotonic() - seconds
+        overdue = self.engine.overdue_calls.values()
+        return [f'{each.point} plugin "{each.plugin_name}"' for each in overdue if each.since <= latest]
+
     def start_deciding(self) -> None:
         """From when all that is now in the inbox has been applied."""
         self.engine.inbox.post(setattr, self, "_deciding", True)

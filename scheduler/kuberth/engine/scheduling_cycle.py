@@ -34,7 +34,9 @@ class SchedulingCycles:
         pod = attempt.pod
         if pod.terminating:
             self._skip(attempt)
-        elif pod.unreadable or queued.fault:
+            return
+        attempt.runner.tell_hooks("attempt_started", pod)
+        if pod.unreadable or queued.fault:
             attempt.failed(queued.fault or f"could not read the pod: {pod.unreadable}")
         elif not self._engine.cache.table.entries:
             attempt.rejected("no nodes available to schedule pods", [], "")

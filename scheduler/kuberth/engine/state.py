@@ -12,10 +12,13 @@ from kuberth.engine.inbox import Inbox
 from kuberth.engine.informers import Informers, SharedInformer
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.nominator import Nominator
+from kuberth.engine.pod_results import PodResultWriter
 from kuberth.engine.pod_status import PodStatusWriter
 from kuberth.engine.port import ClusterPort
+from kuberth.engine.queue.queued_pod import Place
 from kuberth.engine.queue.scheduling_queue import SchedulingQueue
 from kuberth.engine.queue.wakeups import Change
+from kuberth.engine.runner.calls import Overdue
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.subscriptions import SharedStore, Subscriptions
 from kuberth.engine.tasks import Tasks
@@ -42,6 +45,8 @@ class EngineState:
         self.queue = SchedulingQueue(self.profiles, config.settings, clock, metrics, on_ready=self.inbox.wake)
         self.nominator = Nominator(on_release=self._nomination_released)
         self.statuses = PodStatusWriter(port, self.nominator, clock, self.background)
+        self.results = PodResultWriter(port, self.background)
+        self.overdue_calls: dict[object, Overdue] = {}
         self.waiting: dict[str, PermitWait] = {}
         """By UID. A pod that was rejected stays until its room is released."""
         self.disturbed: set[str] = set()
@@ -58,10 +63,19 @@ class EngineState:
         """False while pods or nodes are known to be out of date. Deciding then is how nodes get overcommitted."""
         return all(informer.current for informer in self._vital)
 
+    def write_results(self, uid: str) -> None:
+        """Unless the pod is being attempted: they would then race its binding, and more may follow."""
+        queued = self.queue.pods.get(uid)
+        if queued is None or queued.place is not Place.IN_FLIGHT:
+            self.results.write(uid)
+        if queued is None:
+            self.results.forget(uid)
+
     def disown(self, pod: PodInfo) -> None:
         """The pod is still pending, but is no longer ours to schedule."""
         self.queue.remove(pod.uid)
         self.statuses.forget(pod.uid)
+        self.results.forget(pod.uid)
         self.nominator.nominate(pod, "")
 
     def nominate(self, pod: PodInfo, node_name: str) -> None:

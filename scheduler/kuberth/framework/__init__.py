@@ -8,6 +8,7 @@ from kuberth.framework.cycle_state import CycleState
 from kuberth.framework.events import Action, ClusterEvent
 from kuberth.framework.extenders import Extender, Victims
 from kuberth.framework.handle import Handle, UndoableStore, WaitingPod
+from kuberth.framework.hooks import HookPlugin
 from kuberth.framework.nodes import Attribute, ImageState, Ints, Mask, NodeInfo, Nodes
 from kuberth.framework.plugins import (
     BindPlugin,
@@ -29,6 +30,7 @@ from kuberth.framework.plugins import (
 from kuberth.framework.pod_info import AffinityTerm, HostPort, PodInfo
 from kuberth.framework.pod_query import MatchingPods, PodQuery
 from kuberth.framework.results import (
+    MAX_ANNOTATION_BYTES,
     MAX_NODE_SCORE,
     NodeScores,
     NodeToStatus,
@@ -41,6 +43,7 @@ from kuberth.framework.status import Code, PluginError, Status, no_nodes_availab
 from kuberth.framework.volume_binder import VolumeBinder
 
 __all__ = [
+    "MAX_ANNOTATION_BYTES",
     "MAX_NODE_SCORE",
     "Action",
     "AffinityTerm",
@@ -56,6 +59,7 @@ __all__ = [
     "Extender",
     "FilterPlugin",
     "Handle",
+    "HookPlugin",
     "HostPort",
     "ImageState",
     "Informer",

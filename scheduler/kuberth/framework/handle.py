@@ -1,6 +1,6 @@
 """Everything the scheduler offers a plugin."""
 
-from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from random import Random
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
@@ -111,6 +111,9 @@ class Handle(Protocol):
         """Plugin names in running order, by extension point as the configuration spells it."""
 
     @property
+    def score_weights(self) -> Mapping[str, int]: ...
+
+    @property
     def extenders(self) -> Sequence[Extender]:
         """In the order that they are asked, which is the configuration's with the ignorable ones last."""
 
@@ -131,6 +134,12 @@ class Handle(Protocol):
     def api(self) -> Api: ...
     @property
     def events(self) -> EventRecorder: ...
+    def add_custom_result(self, namespace: str, pod_name: str, key: str, value: str) -> None:
+        """Annotate a pod, once its attempt has ended. This never holds up or fails a binding."""
+
+    def custom_results(self, pod: PodInfo) -> Mapping[str, str]:
+        """The results added to a pending pod so far, written or not."""
+
     @property
     def clock(self) -> Clock: ...
     @property

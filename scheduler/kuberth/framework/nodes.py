@@ -65,6 +65,10 @@ class Attribute(Protocol[ValueT_co]):
     @property
     def code_count(self) -> int: ...
 
+    @property
+    def values(self) -> Sequence[ValueT_co | None]:
+        """By code. Some may belong only to other nodes than these."""
+
     def exists(self) -> Mask: ...
     def equals(self, value: Hashable) -> Mask: ...
     def is_in(self, values: Iterable[Hashable]) -> Mask: ...
@@ -114,6 +118,11 @@ class Nodes(Protocol):
 
         The cluster keeps it up to date for as long as it is asked for with an equal `read`, so pass a
         module's function or a frozen dataclass, not a new lambda.
+        """
+
+    def remembered(self, key: Hashable, ask: Callable[[NodeInfo], ValueT]) -> Attribute[ValueT]:
+        """Like `attribute`, for an `ask` that is costly: only those of these nodes are asked that have no
+        answer under `key` yet, or have changed since. An answer is not None.
         """
 
     def matching(self, selector: Selector | NodeSelector | NodeSelectorTerm) -> Mask: ...

@@ -4,7 +4,7 @@ PostFilter, PreBind, Bind and PostBind may be `async`. Every other point runs in
 cycle, and must not block.
 """
 
-from collections.abc import Awaitable, Iterable
+from collections.abc import Awaitable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import msgspec
@@ -17,7 +17,7 @@ from kuberth.framework.handle import Handle
 from kuberth.framework.nodes import Ints, NodeInfo, Nodes
 from kuberth.framework.pod_info import PodInfo
 from kuberth.framework.results import NodeToStatus, PostFilterResult, PreFilterResult, Rejection
-from kuberth.framework.status import Status, combine_rejections
+from kuberth.framework.status import SUCCESS, Code, PluginError, Status, combine_rejections
 
 Outcome = Status | None
 """None is success."""
@@ -33,6 +33,9 @@ class Plugin:
     name: str
     """What profiles call the plugin. It defaults to the name of the class."""
     args: PluginArgs
+
+    async_timeout: float = 30.0
+    """The seconds that an async method may take before it is cancelled, and the attempt fails."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -50,6 +53,14 @@ class Plugin:
     def events_to_register(self) -> Iterable[ClusterEvent] | None:
         """The changes that may help a pod that this plugin rejected. None means every change."""
         return None
+
+    def pod_template(self, pod: PodInfo) -> object:
+        """Define this if `filter` and `score` depend only on the Node object and on some fields of the pod.
+
+        Return those fields. Each node is then asked once for all the pods that agree on them, and again when it
+        changes. What is on the node, such as `node.pods` and `node.requested`, must not matter.
+        """
+        raise NotImplementedError
 
 
 class QueuedPodInfo(Protocol):
@@ -105,18 +116,17 @@ class FilterPlugin(Plugin):
         """Yield `(mask, status)` for each reason to reject nodes. A node gets all the reasons that hold."""
         if type(self).filter is FilterPlugin.filter:
             raise NotImplementedError("define filter or filter_nodes")
-        positions: dict[Status, list[int]] = {}
-        for position, node in enumerate(nodes):
-            status = self.filter(state, pod, node)
-            if status is not None:
-                if not isinstance(status, Status):
-                    raise TypeError(f"filter returned {status!r}, not a Status or None")
-                positions.setdefault(status, []).append(position)
-        for status, where in positions.items():
-            if not status.is_success:
-                rejected = np.zeros(len(nodes), dtype=np.bool_)
-                rejected[where] = True
-                yield rejected, status
+        if (key := _template_key(self, "filter", pod)) is None:
+            return rejections_by_node([self.filter(state, pod, node) for node in nodes])
+
+        def ask(node: NodeInfo) -> Status:
+            status = _as_status(self.filter(state, pod, node))
+            if status.code is Code.ERROR:  # not an answer to remember
+                raise PluginError("Filter", self.name, status.message)
+            return status
+
+        answers = nodes.remembered(key, ask)
+        return [(answers.equals(each), each) for each in answers.values if each and not each.is_success]
 
 
 class PostFilterPlugin(Plugin):
@@ -144,7 +154,9 @@ class ScorePlugin(Plugin):
         """Rate each node with a whole number."""
         if type(self).score is ScorePlugin.score:
             raise NotImplementedError("define score or score_nodes")
-        return [self.score(state, pod, node) for node in nodes]
+        if (key := _template_key(self, "score", pod)) is None:
+            return [self.score(state, pod, node) for node in nodes]
+        return nodes.remembered(key, lambda node: _as_score(self.score(state, pod, node))).map(int, missing=0)
 
     def normalize_score(self, state: CycleState, pod: PodInfo, nodes: Nodes, scores: Ints) -> ArrayLike:
         """Turn this plugin's scores into ones from 0 to 100, if they are not already."""
@@ -199,6 +211,36 @@ EXTENSION_POINTS: dict[str, type[Plugin]] = {
     "postBind": PostBindPlugin,
 }
 """Each point's class, under its name in the configuration, in the order that a pod meets them."""
+
+
+def rejections_by_node(outcomes: Sequence[Outcome]) -> Iterator[Rejection]:
+    positions: dict[Status, list[int]] = {}
+    for position, outcome in enumerate(outcomes):
+        if outcome is not None:
+            positions.setdefault(_as_status(outcome), []).append(position)
+    for status, where in positions.items():
+        if not status.is_success:
+            rejected = np.zeros(len(outcomes), dtype=np.bool_)
+            rejected[where] = True
+            yield rejected, status
+
+
+def _as_status(outcome: object) -> Status:
+    if not isinstance(outcome, Status | None):
+        raise TypeError(f"filter returned {outcome!r:.100}, not a Status or None")
+    return outcome or SUCCESS
+
+
+def _as_score(score: object) -> int:
+    if not isinstance(score, int | np.integer | np.bool_):
+        raise TypeError(f"a score must be a whole number, but got {score!r:.100}")
+    return int(score)
+
+
+def _template_key(plugin: Plugin, method: str, pod: PodInfo) -> Hashable | None:
+    if type(plugin).pod_template is Plugin.pod_template:
+        return None
+    return plugin, method, msgspec.msgpack.encode(plugin.pod_template(pod), order="deterministic")
 
 
 def _only(nodes: Nodes, node: NodeInfo) -> Nodes:

@@ -10,6 +10,9 @@ from kuberth.framework.status import SUCCESS, Code, Status
 
 MAX_NODE_SCORE = 100
 
+MAX_ANNOTATION_BYTES = 256 * 1024
+"""What Kubernetes allows for all of an object's annotations together, keys included."""
+
 Rejection = tuple[Mask, Status]
 """Which nodes a filter turns down, and why."""
 

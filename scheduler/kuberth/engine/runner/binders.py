@@ -85,7 +85,7 @@ class Binders:
         with self.calls.point("PreBind") as timer:
             for each in self.pre_binders:
                 view = state.view(each.name)
-                result = await self.calls.call_async("PreBind", each.name, each.plugin.pre_bind, view, pod, node_name)
+                result = await self.calls.call_async("PreBind", each, each.plugin.pre_bind, view, pod, node_name)
                 if (status := checked_status("PreBind", each.name, result)) is not SUCCESS:
                     timer.code = status.code
                     return status
@@ -98,7 +98,7 @@ class Binders:
         with self.calls.point("Bind") as timer:
             for each in self.binders:
                 result = await self.calls.call_async(
-                    "Bind", each.name, each.plugin.bind, state.view(each.name), pod, node_name
+                    "Bind", each, each.plugin.bind, state.view(each.name), pod, node_name
                 )
                 status = checked_status("Bind", each.name, result, _BIND_CODES)
                 if status.code is not Code.SKIP:
@@ -111,7 +111,7 @@ class Binders:
             for each in self.post_binders:
                 try:
                     await self.calls.call_async(
-                        "PostBind", each.name, each.plugin.post_bind, state.view(each.name), pod, node_name
+                        "PostBind", each, each.plugin.post_bind, state.view(each.name), pod, node_name
                     )
                 except PluginError:
                     log.exception("A plugin failed after binding", pod=pod.key, plugin=each.name)

@@ -2,14 +2,18 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import math
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import structlog
 
 from kuberth.engine.metrics import Metrics
-from kuberth.framework import ApiError, Code, Plugin, PluginError, Status
+from kuberth.framework import ApiError, Clock, Code, Plugin, PluginError, Status
 from kuberth.framework.status import SUCCESS
+from kuberth.objects import format_duration
 
 PluginT = TypeVar("PluginT", bound=Plugin)
 
@@ -18,51 +22,102 @@ PLUGIN_FAULTS = (Exception, SystemExit, asyncio.CancelledError)
 """A plain function cannot be cancelled, so a CancelledError from one is somebody else's."""
 
 
+SLOW_SECONDS = 0.1
+"""For a plain method, during which nothing else runs."""
+_SLOW_LOG_SECONDS = 60.0
+
+log = structlog.get_logger()
+
+
 @dataclass(frozen=True, slots=True)
 class Loaded(Generic[PluginT]):
     """A plugin under the name that the profile gives it."""
 
     name: str
     plugin: PluginT
+    hooked: set[str] = field(default_factory=set)
+    """The methods that hooks run around."""
 
     def overrides(self, base: type[Plugin], method: str) -> bool:
+        return method in self.hooked or self._defines(base, method)
+
+    def works_per_node(self, base: type[Plugin], method: str) -> bool:
+        """Whether `filter` or `score` costs a call for each node, at least the first time."""
+        return method in self.hooked or not self._defines(base, f"{method}_nodes")
+
+    def needs_sampling(self, base: type[Plugin], method: str) -> bool:
+        """Whether it does so for every pod."""
+        is_cached = self._defines(Plugin, "pod_template") and method not in self.hooked
+        return self.works_per_node(base, method) and not is_cached
+
+    def _defines(self, base: type[Plugin], method: str) -> bool:
         return getattr(type(self.plugin), method) is not getattr(base, method)
 
 
 class Calls:
-    def __init__(self, profile_name: str, metrics: Metrics) -> None:
+    def __init__(self, profile_name: str, metrics: Metrics, clock: Clock, overdue: dict[object, "Overdue"]) -> None:
+        """`overdue` gets the async calls that have been cancelled for taking too long, until they end."""
         self._profile_name = profile_name
         self._metrics = metrics
+        self._clock = clock
+        self._overdue = overdue
+        self._slow_logged_at: dict[tuple[str, str], float] = {}
         self.timed = False
         """Whether each plugin's time is recorded. As upstream, one attempt in ten pays for that."""
 
     def call(self, point: str, plugin_name: str, function: Callable[..., Any], *args: Any) -> Any:
-        started = perf_counter() if self.timed else 0
+        started = perf_counter()
         try:
             result = function(*args)
         except PLUGIN_FAULTS as error:
             raise _as_plugin_error(point, plugin_name, error) from error
-        if started:
-            self._observe(point, plugin_name, result, started)
+        seconds = perf_counter() - started
+        if seconds > SLOW_SECONDS and point != "New":
+            self._report_slow(point, plugin_name, seconds)
+        if self.timed and not inspect.isawaitable(result):
+            self._observe(point, plugin_name, result, seconds)
         return result
 
-    async def call_async(self, point: str, plugin_name: str, function: Callable[..., Any], *args: Any) -> Any:
+    async def call_async(self, point: str, each: Loaded[Any], function: Callable[..., Any], *args: Any) -> Any:
         """For the points where `function` may be a plain or an async one."""
         started = perf_counter() if self.timed else 0
+        result = self.call(point, each.name, function, *args)
+        if result is None or not inspect.isawaitable(result):
+            return result
         try:
-            result = function(*args)
-            if inspect.isawaitable(result):
-                result = await result
+            seconds = each.plugin.async_timeout
+            result = await (result if seconds == math.inf else self._within(seconds, point, each.name, result))
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task is not None and task.cancelling():
                 raise
-            raise PluginError(point, plugin_name, "awaited something that was cancelled") from error
+            raise PluginError(point, each.name, "awaited something that was cancelled") from error
         except PLUGIN_FAULTS as error:
-            raise _as_plugin_error(point, plugin_name, error) from error
+            raise _as_plugin_error(point, each.name, error) from error
         if started:
-            self._observe(point, plugin_name, result, started)
+            self._observe(point, each.name, result, perf_counter() - started)
         return result
+
+    async def _within(self, seconds: float, point: str, plugin_name: str, work: Awaitable[Any]) -> Any:
+        """asyncio's timeout, set off by our clock, which may be virtual."""
+        limit = asyncio.timeout(None)
+
+        def expire() -> None:
+            self._overdue[limit] = Overdue(point, plugin_name, self._clock.monotonic())
+            self._metrics.slow_calls[plugin_name, point] += 1
+            limit.reschedule(0)
+
+        alarm = self._clock.call_later(seconds, expire)
+        try:
+            async with limit:
+                return await work
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            raise PluginError(point, plugin_name, f"timed out after {format_duration(seconds)}") from None
+        finally:
+            alarm.cancel()
+            self._overdue.pop(limit, None)
 
     def evaluated(self, point: str, plugin_name: str) -> None:
         self._metrics.plugin_evaluations[plugin_name, point, self._profile_name] += 1
@@ -70,9 +125,22 @@ class Calls:
     def point(self, point: str) -> "PointTimer":
         return PointTimer(self._metrics, point, self._profile_name)
 
-    def _observe(self, point: str, plugin_name: str, result: object, started: float) -> None:
+    def _observe(self, point: str, plugin_name: str, result: object, seconds: float) -> None:
         code = result.code if isinstance(result, Status) and isinstance(result.code, Code) else Code.SUCCESS
-        self._metrics.plugin_duration(plugin_name, point, code.value).observe(perf_counter() - started)
+        self._metrics.plugin_duration(plugin_name, point, code.value).observe(seconds)
+
+    def _report_slow(self, point: str, plugin_name: str, seconds: float) -> None:
+        self._metrics.slow_calls[plugin_name, point] += 1
+        now = self._clock.monotonic()
+        if now >= self._slow_logged_at.get((plugin_name, point), -math.inf) + _SLOW_LOG_SECONDS:
+            self._slow_logged_at[plugin_name, point] = now
+            log.warning("A plugin is slow", plugin=plugin_name, point=point, seconds=round(seconds, 3))
+
+
+class Overdue(NamedTuple):
+    point: str
+    plugin_name: str
+    since: float
 
 
 class PointTimer:

@@ -1,6 +1,6 @@
 """PreFilter, its AddPod and RemovePod, and Filter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -37,7 +37,8 @@ class Filters:
             for each in pre_filters
             if each.overrides(PreFilterPlugin, "add_pod") or each.overrides(PreFilterPlugin, "remove_pod")
         }
-        self.per_node = {each.name for each in filters if not each.overrides(FilterPlugin, "filter_nodes")}
+        self._per_node = {each.name for each in filters if each.works_per_node(FilterPlugin, "filter")}
+        self.needs_sampling = any(each.needs_sampling(FilterPlugin, "filter") for each in filters)
 
     def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[dict[str, frozenset[str]], Status]:
         """The node names that each narrowing plugin allows, and a success or the rejection for every node."""
@@ -90,7 +91,7 @@ class Filters:
                 continue
             self._calls.evaluated("Filter", each.name)
             needs_own_state = each.name in self._tracking_pods and bool(nodes.changes)
-            if needs_own_state or each.name in self.per_node:
+            if needs_own_state or each.name in self._per_node:
                 positions = np.flatnonzero(passed)
                 asked = nodes.select(passed)
                 ask = self._ask_with_each_nodes_state if needs_own_state else self._ask
@@ -110,7 +111,9 @@ class Filters:
         return passed
 
     def _ask(self, each: Loaded[FilterPlugin], state: CycleState, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
-        found = self._calls.call("Filter", each.name, _rejections, each.plugin, state.view(each.name), pod, nodes)
+        found = self._calls.call(
+            "Filter", each.name, rejections_from, each.plugin.filter_nodes, state.view(each.name), pod, nodes
+        )
         checked = ((mask, checked_status("Filter", each.name, status)) for mask, status in found)
         return [(mask, status) for mask, status in checked if status is not SUCCESS]
 
@@ -164,9 +167,11 @@ def _node_names(result: PreFilterResult) -> frozenset[str]:
     return frozenset(names)
 
 
-def _rejections(plugin: FilterPlugin, state: CycleState, pod: PodInfo, nodes: Nodes) -> list[Rejection]:
+def rejections_from(
+    filter_nodes: Callable[..., Iterable[Rejection]], state: CycleState, pod: PodInfo, nodes: Nodes
+) -> list[Rejection]:
     found = []
-    for rejection in plugin.filter_nodes(state, pod, nodes):
+    for rejection in filter_nodes(state, pod, nodes):
         mask = rejection[0] if isinstance(rejection, tuple) and len(rejection) == 2 else None
         if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (len(nodes),):
             raise TypeError("filter_nodes must yield (mask, status), where mask is a boolean array over `nodes`")

@@ -1,14 +1,16 @@
 """One profile's plugins, built and ready to run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
+
+import structlog
 
 from kuberth.config.profiles import Profile
-from kuberth.engine.metrics import Metrics
 from kuberth.engine.runner.binders import Binders
 from kuberth.engine.runner.calls import Calls, Loaded, checked_status
 from kuberth.engine.runner.extenders import Extenders
 from kuberth.engine.runner.filters import Filters
+from kuberth.engine.runner.hooks import wrap
 from kuberth.engine.runner.scores import Scores
 from kuberth.engine.runner.shapes import check_class, check_event
 from kuberth.framework import (
@@ -16,6 +18,7 @@ from kuberth.framework import (
     Code,
     CycleState,
     Handle,
+    HookPlugin,
     NodeToStatus,
     Plugin,
     PluginError,
@@ -26,20 +29,27 @@ from kuberth.framework import (
 )
 from kuberth.framework.status import SUCCESS
 
+log = structlog.get_logger()
+
 
 class ProfileRunner:
     """Building one raises PluginError if a plugin cannot be built."""
 
     def __init__(
-        self, profile: Profile, extenders: Extenders, metrics: Metrics, new_handle: Callable[["ProfileRunner"], Handle]
+        self, profile: Profile, extenders: Extenders, calls: Calls, new_handle: Callable[["ProfileRunner"], Handle]
     ) -> None:
         self.profile = profile
         self.name = profile.name
         self.extenders = extenders
-        self.calls = Calls(profile.name, metrics)
+        self.calls = calls
         self.handle = new_handle(self)
 
-        plugins = {name: Loaded(name, self.calls.call("New", name, self._build, name)) for name in profile.plugins}
+        plugins = {
+            name: Loaded(name, self.calls.call("New", name, self._build, name))
+            for name in profile.plugins
+            if name not in profile.hooks
+        }
+        self._hooks = self._wrap_in_hooks(plugins)
 
         def at(point: str) -> list[Loaded[Any]]:
             return [plugins[name] for name in profile.points[point]]
@@ -52,10 +62,15 @@ class ProfileRunner:
         self.binders = Binders(
             at("reserve"), at("permit"), at("preBind"), at("bind"), at("postBind"), extenders, self.calls
         )
-        self.events: Mapping[str, Sequence[ClusterEvent] | None] = {
+        self.events: dict[str, Sequence[ClusterEvent] | None] = {
             name: self.calls.call("EventsToRegister", name, self._register_events, each.plugin)
             for name, each in plugins.items()
         }
+        # A hook may reject pods in the wrapped plugin's name, for reasons that the plugin's events do not cover.
+        for hook in self._hooks:
+            own = self.calls.call("EventsToRegister", hook.name, self._register_events, hook)
+            wrapped = self.events[hook.wrapped.name]
+            self.events[hook.wrapped.name] = None if own is None or wrapped is None else [*wrapped, *own]
 
     def pre_enqueue(self, pod: PodInfo) -> Status:
         for each in self._gates:
@@ -74,9 +89,7 @@ class ProfileRunner:
         with self.calls.point("PostFilter") as timer:
             for each in self._post_filters:
                 view = state.view(each.name)
-                result = await self.calls.call_async(
-                    "PostFilter", each.name, each.plugin.post_filter, view, pod, statuses
-                )
+                result = await self.calls.call_async("PostFilter", each, each.plugin.post_filter, view, pod, statuses)
                 nominated, status = result if isinstance(result, PostFilterResult) else (None, result)
                 if not isinstance(nominated, str | None):
                     raise PluginError("PostFilter", each.name, f"nominated {nominated!r:.100}, not a node's name")
@@ -87,6 +100,28 @@ class ProfileRunner:
                 nomination = nomination if nominated is None else nominated
                 reasons += status.reasons
         return PostFilterResult(nomination, Status.unschedulable(*reasons))
+
+    def tell_hooks(self, news: Literal["attempt_started", "attempt_ended"], pod: PodInfo) -> None:
+        for hook in self._hooks:
+            try:
+                self.calls.call("Hook", hook.name, getattr(hook, news), pod)
+            except PluginError:
+                log.exception("A hook failed", pod=pod.key, plugin=hook.name, method=news)
+
+    def _wrap_in_hooks(self, plugins: Mapping[str, Loaded[Any]]) -> list[HookPlugin]:
+        def hook_class(name: str) -> Any:
+            return self.profile.plugins[name].plugin
+
+        hooks = []
+        outermost_first = sorted(self.profile.hooks, key=lambda name: hook_class(name).innermost)
+        for name in reversed(outermost_first):
+            for target in plugins.values():
+                if hook_class(name).wraps in ("*", target.name):
+                    hooks.append(self.calls.call("New", name, self._build, name))
+                    hooks[-1].wrapped = target.plugin
+                    self.calls.call("New", name, wrap, target, hooks[-1], self.calls)
+        # The innermost come last, so that they see what the others add.
+        return hooks[::-1]
 
     def _build(self, name: str) -> Plugin:
         choice = self.profile.plugins[name]

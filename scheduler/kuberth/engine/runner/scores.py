@@ -33,7 +33,7 @@ class Scores:
         self._weights = weights
         self._calls = calls
         self._normalizing = {each.name for each in scorers if each.overrides(ScorePlugin, "normalize_score")}
-        self.per_node = {each.name for each in scorers if not each.overrides(ScorePlugin, "score_nodes")}
+        self.needs_sampling = any(each.needs_sampling(ScorePlugin, "score") for each in scorers)
 
     def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None:
         state.skipped_scores.clear()
@@ -62,11 +62,11 @@ class Scores:
         return NodeScores(nodes, by_plugin, total)
 
     def _normalized(self, each: Loaded[ScorePlugin], state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
-        scores: Ints = self._calls.call("Score", each.name, _whole_numbers, each.plugin.score_nodes, state, pod, nodes)
+        scores: Ints = self._calls.call("Score", each.name, whole_numbers, each.plugin.score_nodes, state, pod, nodes)
         if each.name in self._normalizing:
             normalize = each.plugin.normalize_score
             scores = self._calls.call(
-                "ScoreExtensionNormalize", each.name, _whole_numbers, normalize, state, pod, nodes, scores
+                "ScoreExtensionNormalize", each.name, whole_numbers, normalize, state, pod, nodes, scores
             )
         # Read as unsigned, a negative score is huge, so one pass checks both ends of the range.
         if scores.view(np.uint64).max() > MAX_NODE_SCORE:
@@ -76,7 +76,7 @@ class Scores:
         return scores
 
 
-def _whole_numbers(method: Callable[..., Any], state: CycleState, pod: PodInfo, nodes: Nodes, *more: Any) -> Ints:
+def whole_numbers(method: Callable[..., Any], state: CycleState, pod: PodInfo, nodes: Nodes, *more: Any) -> Ints:
     scores = np.asarray(method(state, pod, nodes, *more))
     if scores.shape != (len(nodes),):
         raise TypeError(f"expected one score for each of {len(nodes)} nodes, but got an array of shape {scores.shape}")

@@ -6,7 +6,7 @@ from kuberth.framework import Action, ClusterEvent, FilterPlugin, Plugin, ScoreP
 from kuberth.framework.plugins import EXTENSION_POINTS
 from kuberth.objects import Resource
 
-_MAY_BE_ASYNC = ("post_filter", "pre_bind", "bind", "post_bind")
+MAY_BE_ASYNC = ("post_filter", "pre_bind", "bind", "post_bind")
 _TWO_FORMS = ((FilterPlugin, "filter", "filter_nodes"), (ScorePlugin, "score", "score_nodes"))
 
 
@@ -33,7 +33,7 @@ def check_event(event: object) -> None:
 
 
 def _must_be_plain(method: str) -> bool:
-    return not method.startswith("_") and method not in _MAY_BE_ASYNC
+    return not method.startswith("_") and method not in MAY_BE_ASYNC
 
 
 def _defined_in(plugin: type[Plugin], method: str) -> type:
