@@ -22,9 +22,8 @@ from kuberth.framework import (
     VolumeBinder,
     WaitingPod,
 )
-from kuberth.objects import KubeObject, Resource
-from kuberth.volumes.binder import Binder
 from kuberth.objects import PODS, KubeObject, Resource
+from kuberth.volumes.binder import Binder
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient, Configuration

@@ -69,7 +69,7 @@ class PodStatusWriter:
                 except ApiError as error:
                     if error.not_found:
                         return
-                    if (delay := next(delays, None)) is None:
+                    if (delay := next(delays, None)) is None or error.status == 403:
                         log.error(
                             "Could not update a pod's status", pod=f"{meta.namespace}/{meta.name}", error=str(error)
                         )
