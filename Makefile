@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test parity lint bench soak
+.PHONY: demo test test-monitoring parity lint bench soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
 
 test: .venv/.installed ## Run the tests. ARGS go to pytest
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m 'not prometheus' --numprocesses 3 --dist loadfile $(ARGS)
+
+test-monitoring: .venv/.installed ## Run the tests that need prometheus and promtool on PATH
+	$(BIN)/pytest -m prometheus tests/integration/chart
 
 parity: .venv/.installed ## Compare 20,000 decisions with kube-scheduler's
 	PARITY_DECISIONS=$${PARITY_DECISIONS:-20000} $(BIN)/pytest tests/parity --capture=tee-sys $(ARGS)
@@ -27,4 +30,5 @@ soak: .venv/.installed ## Churn 100,000 pods, and check that memory levels off
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q scheduler plugins
 	touch $@

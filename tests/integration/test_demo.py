@@ -16,7 +16,7 @@ def demo(folder, *flags):
         try:
             yield process
         finally:
-            process.terminate()  # a kill would leave its control plane running
+            process.terminate()
 
 
 def children(process):

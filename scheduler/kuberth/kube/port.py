@@ -1,6 +1,5 @@
 """The engine's ClusterPort on a real API server."""
 
-import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -78,10 +77,6 @@ class KubePort:
         return await self.api.patch(
             PODS, meta.namespace, meta.name, patch, subresource="status", strategic=True, lane=Lane.STATUS
         )
-
-    async def catch_up(self, moment: float) -> None:
-        """Return once every sink has been given all that happened before `moment` on the monotonic clock."""
-        await asyncio.gather(*(reflector.catch_up(moment) for reflector in self.reflectors))
 
     async def close(self) -> None:
         await self._tasks.cancel()

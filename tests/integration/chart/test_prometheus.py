@@ -69,6 +69,7 @@ def rule_file(manifests, tmp_path):
     return tmp_path / "rules.json"
 
 
+@pytest.mark.prometheus
 def test_each_alert_fires_for_its_fault_and_no_other_does(rules, rule_file, tmp_path):
     healthy, *faults = cases = yaml.safe_load(ALERT_CASES.read_text())
     assert {each["fires"] for each in faults} == set(rules)
@@ -97,6 +98,7 @@ def test_each_alert_fires_for_its_fault_and_no_other_does(rules, rule_file, tmp_
         assert status == 0, output
 
 
+@pytest.mark.prometheus
 def test_the_dashboard_and_the_alerts_find_their_series(cluster, manifests, rules, rule_file, tmp_path):
     dashboard = json.loads(manifests["ConfigMap", "kuberth-dashboard"]["data"]["kuberth.json"])
     targets = [target for panel in dashboard["panels"] for target in panel.get("targets", [])]
