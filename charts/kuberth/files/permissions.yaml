@@ -30,3 +30,8 @@
   rules:
     - {apiGroups: [""], resources: [services, replicationcontrollers], verbs: [list, watch]}
     - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+
+- plugin: DynamicResources
+  default: true
+  rules:
+    - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}

@@ -1,5 +1,5 @@
 """Allocates devices to a pod's ResourceClaims."""
 
-from kuberth_plugins.unsupported_claims import DynamicResources
+from kuberth_plugins.dynamic_resources.plugin import DynamicResources
 
 __all__ = ["DynamicResources"]

@@ -8,7 +8,6 @@ from kuberth.sandbox.manifests import node, pod
     [
         {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]},
         {"volumes": [{"name": "v", "ephemeral": {}}]},
-        {"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]},
     ],
 )
 def test_a_pod_with_claims_is_left_unschedulable(offline, spec):

@@ -1,0 +1,165 @@
+"""The extension points. Each reads the shared store afresh, so what-if views need no cycle state of ours."""
+
+from collections.abc import Awaitable, Iterator, Sequence
+
+import numpy as np
+
+from kuberth.framework import (
+    Action,
+    ApiError,
+    ClusterEvent,
+    Code,
+    CycleState,
+    FilterPlugin,
+    Handle,
+    Mask,
+    Nodes,
+    NodeToStatus,
+    PluginArgs,
+    PodInfo,
+    PostFilterPlugin,
+    PreBindPlugin,
+    PreEnqueuePlugin,
+    PreFilterPlugin,
+    Rejection,
+    ReservePlugin,
+    Status,
+)
+from kuberth.objects import NODES, PODS, parse_duration
+from kuberth_plugins.dynamic_resources.allocator import MAX_STALL
+from kuberth_plugins.dynamic_resources.demands import ClaimError
+from kuberth_plugins.dynamic_resources.objects import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES, ResourceClaim
+from kuberth_plugins.dynamic_resources.store import DeviceStore
+from kuberth_plugins.dynamic_resources.writes import ClaimWriter, Reservation
+
+_NOT_AVAILABLE = Status.unresolvable("resourceclaim not available on the node")
+_NO_CLAIMS = Status.unschedulable("no new claims to deallocate")
+
+
+class DynamicResourcesArgs(PluginArgs, frozen=True):
+    filter_timeout: str = "10s"
+
+    def __post_init__(self) -> None:
+        parse_duration(self.filter_timeout, "filterTimeout")
+
+
+class DynamicResources(PreEnqueuePlugin, PreFilterPlugin, FilterPlugin, PostFilterPlugin, ReservePlugin, PreBindPlugin):
+    args: DynamicResourcesArgs
+
+    def __init__(self, args: DynamicResourcesArgs, handle: Handle) -> None:
+        super().__init__(args, handle)
+        self._store = handle.shared(DeviceStore, lambda: DeviceStore(handle))
+        self._writer = ClaimWriter(handle, self._store)
+        self._timeout = min(parse_duration(args.filter_timeout) or MAX_STALL, MAX_STALL)
+
+    def pre_enqueue(self, pod: PodInfo) -> Status | None:
+        if pod.spec.resource_claims:
+            try:
+                self._store.claims_of(pod)
+            except ClaimError as error:
+                return Status.unresolvable(str(error))
+        return None
+
+    def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
+        if not pod.spec.resource_claims:
+            return Status.skip()
+        try:
+            claims = self._store.claims_of(pod)
+            self._store.demand(claims)
+        except ClaimError as error:
+            return Status.unresolvable(str(error))
+        state.write("has claims", bool(claims))
+        return None if claims else Status.skip()
+
+    def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
+        remaining = np.ones(len(nodes), dtype=np.bool_)
+        try:
+            claims = self._store.claims_of(pod)
+            demand = self._store.demand(claims)
+        except ClaimError as error:
+            yield remaining, Status.unresolvable(str(error))
+            return
+        if demand.requests:
+            for mask, reason in self._store.allocator.rejections(demand, nodes, self._timeout):
+                remaining &= ~mask
+                yield mask, Status.unresolvable(reason)
+        if len(demand.claims) < len(claims):
+            yield remaining & np.any([self._unavailable(claim, nodes) for claim in claims], axis=0), _NOT_AVAILABLE
+
+    def post_filter(self, state: CycleState, pod: PodInfo, statuses: NodeToStatus) -> Status | Awaitable[Status]:
+        """Deallocate one claim that keeps the pod off some node, if no other pod uses it."""
+        if not state.read("has claims", False):
+            return _NO_CLAIMS
+        if _NOT_AVAILABLE.message in statuses.reasons():
+            rejected = statuses.nodes_with(Code.UNSCHEDULABLE_AND_UNRESOLVABLE)
+            for claim in self._store.claims_of(pod):
+                uid = claim.metadata.uid
+                if claim.consumer_uids <= {pod.uid} and uid not in self._store.users and uid not in self._store.holds:
+                    kept_off = rejected.select(self._unavailable(claim, rejected))
+                    if any(statuses[node.name].reasons == _NOT_AVAILABLE.reasons for node in kept_off):
+                        return self._deallocate(claim)
+        return Status.unschedulable("still not schedulable")
+
+    def reserve(self, state: CycleState, pod: PodInfo, node_name: str) -> Status | None:
+        if not pod.spec.resource_claims:
+            return None
+        try:
+            claims = self._store.reserve(pod, node_name)
+        except ClaimError as error:
+            return Status.unresolvable(str(error))
+        reservations = [
+            Reservation(claim, allocation, is_new=claim.metadata.uid in self._store.holds)
+            for claim in claims
+            if (allocation := self._store.allocation_of(claim))
+        ]
+        state.write("reservations", reservations)
+        return None
+
+    def unreserve(self, state: CycleState, pod: PodInfo, node_name: str) -> None:
+        if reservations := state.read("reservations", ()):
+            state.delete("reservations")
+            self._writer.roll_back(pod, reservations)
+
+    def pre_bind(self, state: CycleState, pod: PodInfo, node_name: str) -> Status | Awaitable[Status | None] | None:
+        if not pod.spec.resource_claims:
+            return None
+        reservations: Sequence[Reservation] | None = state.read("reservations", None)
+        if reservations is None:
+            return Status.error("the pod's claims were not reserved: enable the plugin at reserve too")
+        return self._writer.bind(pod, reservations)
+
+    def events_to_register(self) -> list[ClusterEvent]:
+        return [
+            ClusterEvent(NODES, Action.ADD | Action.UPDATE_LABEL | Action.UPDATE_NODE_ALLOCATABLE),
+            ClusterEvent(RESOURCE_CLAIMS, Action.ALL, self._claim_change_helps),
+            ClusterEvent(DEVICE_CLASSES, Action.ADD | Action.UPDATE),
+            ClusterEvent(RESOURCE_SLICES, Action.ALL),
+            # Devices that a failed attempt held are freed with no change to any claim.
+            ClusterEvent(PODS, Action.DELETE, lambda pod, old, new: old.uid in self._store.freed_by),
+        ]
+
+    def _claim_change_helps(self, pod: PodInfo, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
+        try:
+            own = {claim.metadata.uid for claim in self._store.claims_of(pod)}
+        except ClaimError:
+            return False
+        if old is not None:
+            deallocated = old.status.allocation is not None and (new is None or new.status.allocation is None)
+            if deallocated or old.metadata.uid in self._store.freed_by:
+                return True
+        if new is None or new.metadata.uid not in own:
+            return False
+        return old is None or old.status != new.status or old.metadata.controller != new.metadata.controller
+
+    def _unavailable(self, claim: ResourceClaim, nodes: Nodes) -> Mask:
+        allocation = self._store.allocation_of(claim)
+        if allocation is None or allocation.node_selector is None:
+            return np.zeros(len(nodes), dtype=np.bool_)
+        return ~nodes.matching(allocation.node_selector)
+
+    async def _deallocate(self, claim: ResourceClaim) -> Status:
+        try:
+            await self._writer.deallocate(claim)
+        except ApiError as error:
+            return Status.error(f"deallocate claim {claim.key}: {error}")
+        return Status.unschedulable("deallocation of ResourceClaim completed")

@@ -1,0 +1,129 @@
+"""CEL device selectors. Each is compiled once, and run once for devices that are alike in all that it reads."""
+
+import logging
+import re
+from collections.abc import Callable, Hashable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from kuberth_plugins.dynamic_resources.cel_functions import FUNCTIONS, quantity, semver
+from kuberth_plugins.dynamic_resources.cel_syntax import Path, Translation
+from kuberth_plugins.dynamic_resources.objects import DeviceAttribute, DeviceCapacity
+
+Facts = Mapping[Path, DeviceAttribute | DeviceCapacity]
+
+COST_LIMIT = 1_000_000
+"""For one device. A unit is about one operation on a small value."""
+_STEP_COST = 50
+_VERDICT_LIMIT = 100_000
+
+_NATIVE = {"bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"}
+_NATIVE |= {"contains", "endsWith", "matches", "startsWith"}
+_EXTENSIONS = {"bool", "max", "min", "sum", "sets.contains", "sets.equivalent", "sets.intersects", "indexOf"}
+_EXTENSIONS |= {"charAt", "join", "lastIndexOf", "lowerAscii", "replace", "split", "substring", "trim", "upperAscii"}
+_NAMED_FUNCTION = re.compile(r"[A-Za-z]\w*")
+
+
+class DeviceSelector:
+    """Raises ValueError if the expression is malformed or uses what is not supported."""
+
+    def __init__(self, expression: str) -> None:
+        import cel  # it takes longer to import than the rest of the plugins together
+
+        logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs each error that it also raises
+        translation = Translation(expression)
+        try:
+            self._program = cel.compile(translation.source)
+        except ValueError as error:
+            raise ValueError(_first_line(str(error).rpartition("ERROR: <input>:")[2].partition(" ")[2])) from None
+        functions = FUNCTIONS | {name: cel.stdlib.STDLIB_FUNCTIONS[name] for name in _EXTENSIONS}
+        for name in filter(_NAMED_FUNCTION.fullmatch, self._program.functions()):
+            if name not in _NATIVE and name not in functions and f"sets.{name}" not in functions:
+                raise ValueError(f"Kuberth does not support the function {name[:64]}")
+        metered = {name: self._metered(name, function) for name, function in functions.items()}
+        self._context = cel.Context(functions=metered | {"_step": self._step})
+        self._paths = translation.paths
+        self._verdicts: dict[Hashable, bool | str] = {}
+        self._spent = self._largest = 0
+
+    def judge(self, driver: str, facts: Facts) -> bool | str:
+        """Whether a device matches, or else the error that the expression ends in."""
+        key = (driver, frozenset(facts.items())) if self._paths is None else (driver, *map(facts.get, self._paths))
+        verdict = self._verdicts.get(key)
+        if verdict is None:
+            if len(self._verdicts) >= _VERDICT_LIMIT:
+                self._verdicts.clear()
+            read = facts if self._paths is None else {path: facts[path] for path in self._paths if path in facts}
+            verdict = self._verdicts[key] = self._evaluate(driver, read)
+        return verdict
+
+    def _evaluate(self, driver: str, facts: Facts) -> bool | str:
+        self._spent, self._largest = 0, 1
+        try:
+            device: dict[str, Any] = {"driver": driver, "attributes": {}, "capacity": {}}
+            for (section, domain, name), fact in facts.items():
+                device[section].setdefault(domain, {})[name] = _plain(fact)
+            self._context.add_variable("device", device)
+            result = self._program.execute(self._context)
+        except Exception as error:
+            result = error
+        if self._spent > COST_LIMIT:
+            return "operation cancelled: actual cost limit exceeded"
+        if isinstance(result, Exception):
+            return _describe(result)
+        return result if isinstance(result, bool) else "the result is not a bool"
+
+    def _step(self, variable: object, operations: int) -> bool:
+        """Any operation in a loop's body may copy the largest value that a variable has held."""
+        self._largest = max(self._largest, _weight(variable))
+        self._spend(_STEP_COST + operations * self._largest)
+        return True
+
+    def _metered(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        multiplies = name in ("replace", "join") or name.startswith("sets.")
+
+        def call(*arguments: Any) -> Any:
+            self._spend(_STEP_COST + _weight(arguments))
+            if multiplies:
+                self._spend(len(arguments[0]) * _weight(arguments[1:]))
+            return function(*arguments)
+
+        return call
+
+    def _spend(self, cost: int) -> None:
+        self._spent += cost
+        if self._spent > COST_LIMIT:
+            raise OverflowError
+
+
+@lru_cache(maxsize=256)
+def compiled(expression: str) -> DeviceSelector:
+    return DeviceSelector(expression)
+
+
+def _plain(fact: DeviceAttribute | DeviceCapacity) -> object:
+    if isinstance(fact, DeviceCapacity):
+        return quantity(fact.value)
+    if fact.version is not None:
+        return semver(fact.version)
+    return next((value for value in (fact.integer, fact.boolean, fact.string) if value is not None), None)
+
+
+def _weight(value: object) -> int:
+    if isinstance(value, str | bytes):
+        return 1 + len(value) // 16
+    if isinstance(value, dict):
+        return _weight(list(value.items()))
+    return 1 + sum(map(_weight, value)) if isinstance(value, list | tuple) else 1
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"no such key: {_first_line(error.args[0])}"
+    if isinstance(error, TypeError):
+        return "no such overload"
+    return _first_line(str(error).rpartition("Error: ")[2].partition(". Check ")[0])
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0][:200]

@@ -1,0 +1,91 @@
+"""Manifests of resource.k8s.io/v1 in a line."""
+
+from kuberth.sandbox import manifests
+
+DRIVER = "gpu.example.com"
+ATTRIBUTES = f'device.attributes["{DRIVER}"]'
+CAPACITY = f'device.capacity["{DRIVER}"]'
+_TYPES = {bool: "bool", int: "int", str: "string"}
+
+
+def _manifest(kind, name, spec, **metadata):
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
+
+
+def _selectors(expressions):
+    return [{"cel": {"expression": each}} for each in expressions]
+
+
+def device_class(name="gpu", *expressions, **spec):
+    return _manifest("DeviceClass", name, {"selectors": _selectors(expressions), **spec})
+
+
+def device(name, memory="16Gi", **attributes):
+    typed = {key: each if isinstance(each, dict) else {_TYPES[type(each)]: each} for key, each in attributes.items()}
+    return {"name": name, "attributes": typed, "capacity": {"memory": {"value": memory}}}
+
+
+def resource_slice(name, devices=1, *, driver=DRIVER, pool=None, generation=1, of=1, **reach):
+    """By default on the node of the same name, in a pool of its own. `devices` may be how many plain ones."""
+    listed = [device(f"d{n}") for n in range(devices)] if isinstance(devices, int) else devices
+    pool = {"name": pool or name, "generation": generation, "resourceSliceCount": of}
+    spec = {"driver": driver, "pool": pool, "devices": listed, **(reach or {"nodeName": name})}
+    return _manifest("ResourceSlice", name, spec)
+
+
+def exactly(count=1, *expressions, of="gpu", **fields):
+    """`count` may be "All"."""
+    amount = {"allocationMode": "All"} if count == "All" else {"allocationMode": "ExactCount", "count": count}
+    return {"deviceClassName": of, "selectors": _selectors(expressions), **amount, **fields}
+
+
+def claim(name, *requests, namespace="default", **devices):
+    """Requests are named r0, r1 and so on. A list is `firstAvailable`, with s0, s1 and so on."""
+    named = [
+        {"name": f"r{n}", "firstAvailable": [{"name": f"s{m}", **sub} for m, sub in enumerate(each)]}
+        if isinstance(each, list)
+        else {"name": f"r{n}", "exactly": each}
+        for n, each in enumerate(requests or [exactly()])
+    ]
+    return _manifest("ResourceClaim", name, {"devices": {"requests": named, **devices}}, namespace=namespace)
+
+
+def claim_template(name, *requests):
+    return _manifest("ResourceClaimTemplate", name, {"spec": claim(name, *requests)["spec"]}, namespace="default")
+
+
+def same(attribute, *requests):
+    return {"matchAttribute": f"{DRIVER}/{attribute}", "requests": list(requests)}
+
+
+def using(*claim_names):
+    return [{"name": f"c{n}", "resourceClaimName": each} for n, each in enumerate(claim_names)]
+
+
+def claimant(name, *requests, **spec):
+    """A claim, and a pod of the same name that uses it."""
+    return claim(name, *requests), manifests.pod(name, resourceClaims=using(name), **spec)
+
+
+def in_zone(zone):
+    requirement = {"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}
+    return {"nodeSelectorTerms": [{"matchExpressions": [requirement]}]}
+
+
+def allocated(node_name, *device_names):
+    """A claim's status, with devices from the node's own pool."""
+    results = [{"request": "r0", "driver": DRIVER, "pool": node_name, "device": each} for each in device_names]
+    only_there = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node_name]}]}
+    return {"allocation": {"devices": {"results": results}, "nodeSelector": {"nodeSelectorTerms": [only_there]}}}
+
+
+def devices_of(api, claim_name):
+    """Each as `pool/device`. `api` is `offline` or `cluster`."""
+    allocation = api.get("ResourceClaim", claim_name).get("status", {}).get("allocation", {})
+    return [f"{each['pool']}/{each['device']}" for each in allocation.get("devices", {}).get("results", [])]
+
+
+def consumers_of(api, claim_name):
+    return sorted(
+        each["name"] for each in api.get("ResourceClaim", claim_name).get("status", {}).get("reservedFor", [])
+    )
