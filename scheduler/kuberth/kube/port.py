@@ -54,12 +54,11 @@ class KubePort:
 
     @property
     def client(self) -> "ApiClient":
-        from kubernetes.client import ApiClient  # slow to import, and few profiles need it
+        from kuberth.kube.fenced_client import FencedClient  # slow to import, and few profiles need it
 
-        self._check_leading()
         configuration = self._connection.credentials.configuration
         if self._client is None or self._client.configuration is not configuration:  # credentials rotate
-            self._client = ApiClient(configuration)
+            self._client = FencedClient(configuration, self._check_leading)
         return self._client
 
     def recorder(self, controller: str) -> Recorder:
