@@ -63,7 +63,9 @@ class ProfileHandle:
         if key not in self._engine.shared:
             self._engine.shared[key] = self._new_store(factory)
         store: T = self._engine.shared[key].value
-        self._subscriptions.informers |= self._engine.shared[key].subscriptions.informers
+        for informer in self._engine.shared[key].subscriptions.informers:
+            self._engine.informers.watch(informer)
+            self._subscriptions.informers.add(informer)
         return store
 
     def _new_store(self, factory: Callable[[], object]) -> SharedStore:

@@ -79,6 +79,12 @@ class SharedInformer(Generic[ObjectT]):
             self.remove(self._unlisted.popitem()[1])
         self.synced = self.current = True
 
+    def clear(self) -> None:
+        """The handlers see everything go, and see it come back if the kind is watched again."""
+        self.start_list()
+        self.end_list()
+        self.synced = self.current = False
+
     def _notify(self, handlers: Sequence[Handler], old: ObjectT | None, new: ObjectT | None) -> None:
         for handler in handlers:
             try:
@@ -93,34 +99,52 @@ class _Feed:
     def __init__(self, informer: SharedInformer[Any], inbox: Inbox) -> None:
         self._informer = informer
         self._inbox = inbox
+        self._open = True
+        self._stop: Callable[[], None] = lambda: None
+
+    def when_closed(self, stop: Callable[[], None]) -> None:
+        self._stop = stop
+
+    def close(self) -> None:
+        self._open = False
+        self._stop()
+        self._informer.clear()
 
     def list_started(self) -> None:
-        self._inbox.post(self._informer.start_list)
+        self._post(self._informer.start_list)
 
     def changed(self, objects: Sequence[KubeObject]) -> None:
-        self._inbox.post(self._informer.store, objects)
+        self._post(self._informer.store, objects)
 
     def deleted(self, deleted: KubeObject) -> None:
-        self._inbox.post(self._informer.remove, deleted)
+        self._post(self._informer.remove, deleted)
 
     def list_ended(self) -> None:
-        self._inbox.post(self._informer.end_list)
+        self._post(self._informer.end_list)
 
     def interrupted(self) -> None:
-        self._inbox.post(setattr, self._informer, "current", False)
+        self._post(setattr, self._informer, "current", False)
 
     def resumed(self) -> None:
-        self._inbox.post(setattr, self._informer, "current", True)
+        self._post(setattr, self._informer, "current", True)
+
+    def _post(self, action: Callable[..., None], *args: Any) -> None:
+        self._inbox.post(self._apply, action, args)
+
+    def _apply(self, action: Callable[..., None], args: tuple[Any, ...]) -> None:
+        if self._open:
+            action(*args)
 
 
 class Informers:
-    """Starts one watch for each kind, the first time anyone asks for it."""
+    """One watch for each kind, from when anyone asks for it until nobody needs it."""
 
     def __init__(self, port: ClusterPort, inbox: Inbox, on_new: Callable[[SharedInformer[Any]], None]) -> None:
         self._port = port
         self._inbox = inbox
         self._on_new = on_new
         self._informers: dict[Resource[Any], SharedInformer[Any]] = {}
+        self._feeds: dict[SharedInformer[Any], _Feed] = {}
 
     def __iter__(self) -> Iterator[SharedInformer[Any]]:
         return iter(self._informers.values())
@@ -130,5 +154,16 @@ class Informers:
         if informer is None:
             informer = self._informers[resource] = SharedInformer(resource)
             self._on_new(informer)
-            self._port.watch(resource, _Feed(informer, self._inbox))
+        self.watch(informer)
         return informer
+
+    def watch(self, informer: SharedInformer[Any]) -> None:
+        if informer not in self._feeds:
+            feed = self._feeds[informer] = _Feed(informer, self._inbox)
+            self._port.watch(informer.resource, feed)
+
+    def stop_all_but(self, needed: Collection[SharedInformer[Any]]) -> None:
+        """The informers stay, empty, since a shared store that no profile uses now may be used again."""
+        for informer in [each for each in self._feeds if each not in needed]:
+            log.info("Stopped a watch that no profile needs", resource=informer.resource.name)
+            self._feeds.pop(informer).close()

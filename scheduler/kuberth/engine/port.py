@@ -1,6 +1,7 @@
 """What the engine needs from a cluster, real or simulated."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Protocol
 
 from kuberth.config.extenders import ExtenderConfig
@@ -9,6 +10,10 @@ from kuberth.objects import KubeObject, Pod, Resource
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
+
+interrupted_binds: ContextVar[list[Callable[[], Awaitable[bool]]]] = ContextVar("interrupted_binds")
+"""One binding cycle's. An `Api.bind` that is cancelled, as by its plugin's timeout, may still take effect, so it
+leaves here a call that waits for the truth and says whether the pod was bound."""
 
 
 class WatchSink(Protocol):
@@ -25,6 +30,9 @@ class WatchSink(Protocol):
         """Changes are being missed, until `resumed` or the end of a list."""
 
     def resumed(self) -> None: ...
+
+    def when_closed(self, stop: Callable[[], None]) -> None:
+        """`stop` is called once the kind is no longer wanted. The sink ignores whatever comes later."""
 
 
 class ClusterPort(Protocol):

@@ -45,18 +45,30 @@ class Reloader:
         self._handlers = handlers
         self._bindings = bindings
         self._one_at_a_time = asyncio.Lock()
+        self._in_use = {engine.subscriptions}
+        """Those of the running profiles, of any being prepared, and of old ones that are still binding pods."""
 
     async def reload(self, config: Config) -> None:
         """Raises PluginError or NotSyncedError, and then the old profiles stay."""
         engine, subscriptions = self._engine, Subscriptions()
         async with self._one_at_a_time:
+            self._in_use.add(subscriptions)
             try:
                 profiles = await engine.inbox.call(build_profiles, engine, config, subscriptions)
                 await self._wait_for_informers(subscriptions)
                 await engine.inbox.call(self._switch, config, profiles, subscriptions)
             finally:
                 if engine.subscriptions is not subscriptions:
-                    engine.inbox.post(subscriptions.cancel)
+                    engine.inbox.post(self._drop, subscriptions)
+
+    def stop_unneeded_watches(self) -> None:
+        """Not part of a reload, because one that is tried again must find its slow list still going."""
+        engine = self._engine
+        engine.informers.stop_all_but(engine.needed_informers.union(*(each.informers for each in self._in_use)))
+
+    def _drop(self, subscriptions: Subscriptions) -> None:
+        self._in_use.remove(subscriptions)
+        subscriptions.cancel()
 
     async def _wait_for_informers(self, subscriptions: Subscriptions) -> None:
         clock = self._engine.clock
@@ -87,4 +99,4 @@ class Reloader:
         """A pod that is already being bound finishes with the plugins that reserved its room."""
         if bindings:
             await asyncio.wait(bindings)
-        self._engine.inbox.post(subscriptions.cancel)
+        self._engine.inbox.post(self._drop, subscriptions)

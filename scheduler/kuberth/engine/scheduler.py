@@ -76,6 +76,7 @@ class Scheduler:
                     housekeeping_due = engine.clock.monotonic() + _HOUSEKEEPING_SECONDS
                     engine.queue.retry_long_unschedulable()
                     engine.cache.drop_unused_columns()
+                    self._reloader.stop_unneeded_watches()
 
                 if not self._may_decide():
                     await self._rest(until=housekeeping_due)

@@ -46,4 +46,4 @@ class Subscription(Generic[ObjectT]):
 class SharedStore(NamedTuple):
     value: Any
     subscriptions: Subscriptions
-    """Never cancelled, so the store is still current if a later profile asks for it."""
+    """Never cancelled, so the store catches up if a later profile asks for it."""

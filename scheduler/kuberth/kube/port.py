@@ -68,8 +68,15 @@ class KubePort:
         return [HttpExtender(each, self._extender_session, self._connection, self._check_leading) for each in configs]
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
-        self.reflectors.append(Reflector(self._connection, resource, sink, self._timeouts.watch))
-        self._tasks.start(self.reflectors[-1].run())
+        reflector = Reflector(self._connection, resource, sink, self._timeouts.watch)
+        self.reflectors.append(reflector)
+        running = self._tasks.start(reflector.run())
+
+        def stop() -> None:
+            self.reflectors.remove(reflector)
+            running.cancel()
+
+        sink.when_closed(stop)
 
     async def patch_pod_status(self, pod: Pod, patch: Mapping[str, Any]) -> Pod:
         meta = pod.metadata
