@@ -15,13 +15,15 @@ log = structlog.get_logger()
 
 
 class Attempt:
-    __slots__ = ("_engine", "_started", "pod", "queued", "runner", "state")
+    __slots__ = ("_engine", "_started", "judged", "pod", "queued", "runner", "state")
 
     def __init__(self, engine: EngineState, queued: QueuedPod) -> None:
         self._engine = engine
         self._started = engine.clock.monotonic()
         self.queued = queued
         self.pod = queued.pod
+        self.judged = queued.pod
+        """The version that the filters saw last. Unreserve gets `pod` all the same, as Reserve did."""
         self.runner = engine.profiles[self.pod.spec.scheduler_name]
         self.state = CycleState()
 

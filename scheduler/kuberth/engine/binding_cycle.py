@@ -3,10 +3,11 @@
 These tasks hold a node's name and never its row, and they change the engine only through the inbox.
 """
 
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 from kuberth.engine.attempt import Attempt
+from kuberth.engine.port import interrupted_binds
 from kuberth.engine.recheck import recheck
 from kuberth.engine.state import EngineState
 from kuberth.engine.tasks import Tasks
@@ -40,7 +41,7 @@ class BindingCycles:
                 if status.is_success:
                     status = await self._then_recheck(binders.pre_bind(state, pod, node_name), attempt, node_name)
             if status.is_success:
-                status = await binders.bind(state, pod, node_name)
+                status = await self._bind(attempt, node_name)
         except Exception as error:
             inbox.post(self._roll_back, attempt, node_name, error)
             return
@@ -51,6 +52,18 @@ class BindingCycles:
         inbox.post(attempt.succeeded, node_name)
         with self._not_counted():
             await binders.post_bind(state, pod, node_name)
+
+    async def _bind(self, attempt: Attempt, node_name: str) -> Status:
+        """Whatever a plugin says, the room is not given up while a Binding that it sent may still land."""
+        interrupted: list[Callable[[], Awaitable[bool]]] = []
+        interrupted_binds.set(interrupted)
+        try:
+            status = await attempt.runner.binders.bind(attempt.state, attempt.judged, node_name)
+        except Exception:
+            if interrupted and await interrupted[-1]():
+                return SUCCESS
+            raise
+        return SUCCESS if status.is_rejected and interrupted and await interrupted[-1]() else status
 
     async def _then_recheck(self, step: Awaitable[Status], attempt: Attempt, node_name: str) -> Status:
         """Beside another scheduler, room that was free before a wait may not be after it."""

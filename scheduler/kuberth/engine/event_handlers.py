@@ -106,8 +106,7 @@ class EventHandlers:
     def _pending_pod_changed(self, old: Pod | None, pod: PodInfo) -> str:
         engine = self._engine
         if pod.uid in engine.cache.pods:
-            if pod.terminating and (waiting := engine.waiting.get(pod.uid)):
-                waiting.reject("", "removed")
+            self._assumed_pod_changed(pod)
         else:
             engine.nominator.nominate(pod, self._nomination(old, pod))
         engine.statuses.observed(pod.pod)
@@ -120,6 +119,17 @@ class EventHandlers:
         if pod.uid not in engine.cache.pods:
             engine.queue.add(pod)
         return "UnschedulablePodAdd"
+
+    def _assumed_pod_changed(self, pod: PodInfo) -> None:
+        engine, old = self._engine, self._engine.cache.pods[pod.uid]
+        if pod.terminating and (waiting := engine.waiting.get(pod.uid)):
+            waiting.reject("", "removed")
+        if (old.requests, old.labels) != (pod.requests, pod.labels):
+            assumed = pod.on(old.node_name)
+            engine.cache.assume_pod(assumed)
+            engine.disturbed.add(pod.uid)
+            if action := _pod_changes(old, assumed):
+                engine.queue.notify(Change(PODS, action, old, assumed, "AssignedPodUpdate"))
 
     def _nomination(self, old: Pod | None, pod: PodInfo) -> str:
         """The status is believed when it is news: after a restart, or from another replica."""

@@ -1,4 +1,4 @@
-"""Whether a pod still fits where it was assumed, now that another scheduler may have used the room."""
+"""Whether a pod still fits where it was assumed, now that it may have changed, or others may have used the room."""
 
 from kuberth.engine.attempt import Attempt
 from kuberth.engine.state import EngineState
@@ -17,7 +17,8 @@ def disturb(engine: EngineState, node_name: str, arrival: PodInfo | None = None)
 
 def recheck(engine: EngineState, attempt: Attempt, node_name: str) -> Status:
     """Raises PluginError."""
-    handle, pod = attempt.runner.handle, attempt.pod
+    handle = attempt.runner.handle
+    pod = attempt.judged = attempt.queued.pod
     if handle.nodes.get(node_name) is None:
         return _NODE_GONE
     state = CycleState()

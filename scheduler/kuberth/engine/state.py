@@ -50,7 +50,7 @@ class EngineState:
         self.waiting: dict[str, PermitWait] = {}
         """By UID. A pod that was rejected stays until its room is released."""
         self.disturbed: set[str] = set()
-        """UIDs of the assumed pods whose room someone else may have taken."""
+        """UIDs of the assumed pods that have changed, or whose room someone else may have taken."""
         self._vital: list[SharedInformer[Any]] = [self.informers.get(NODES), self.informers.get(PODS)]
 
     @property

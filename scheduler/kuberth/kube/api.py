@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
 
+from kuberth.engine.port import interrupted_binds
 from kuberth.framework import ApiError, PodInfo
 from kuberth.kube.connection import Connection, backoff_delays, path_of
 from kuberth.kube.write_pool import Lane, WritePool
@@ -68,7 +70,12 @@ class KubeApi:
             await self._bind(pod, node_name)
         except asyncio.CancelledError:
             self._connection.abandoned_a_binding = True
+            interrupted_binds.get([]).append(partial(self._has_landed, pod, node_name))
             raise
+
+    async def _has_landed(self, pod: PodInfo, node_name: str) -> bool:
+        current = await self._settle(pod, None, ApiError(0, "the bind plugin stopped waiting for it"))
+        return (current.metadata.uid, current.spec.node_name) == (pod.uid, node_name)
 
     async def _bind(self, pod: PodInfo, node_name: str) -> None:
         """The Binding names the pod's resourceVersion, so that one whose fate is unknown can be voided."""
@@ -95,28 +102,30 @@ class KubeApi:
                 only_changed = (
                     is_same_pod and not current.spec.node_name and current.metadata.resource_version != version
                 )
-                if not (error.conflict and only_changed and conflicts < _MAX_BIND_CONFLICTS):
+                if not (error.conflict and only_changed and conflicts < _MAX_BIND_CONFLICTS) or _grew(pod, current):
                     raise
                 version = current.metadata.resource_version
             else:
                 return
 
-    async def _settle(self, pod: PodInfo, version: str, cause: ApiError) -> Pod:
+    async def _settle(self, pod: PodInfo, version: str | None, cause: ApiError) -> Pod:
         """Read the pod once no Binding for `version` can land any more, however long that takes.
 
         Seeing it unbound is not enough, since the request may still be on its way. A write moves the pod
-        past that version, and then the late Binding conflicts.
+        past that version, and then the late Binding conflicts. None stands for any version so far.
         """
         log.warning("A binding's outcome is unknown, so its room stays held", pod=pod.key, error=str(cause))
-        message = f"the binding of version {version} was not confirmed: {cause}"
-        condition = {"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": message}
-        void = {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}}
         delays, reported = backoff_delays(longest=2.0), cause.status
         while True:
             try:
                 current = await self.get(PODS, pod.namespace, pod.name)
-                if current.metadata.resource_version != version:
+                version = version or current.metadata.resource_version
+                if current.spec.node_name or (current.metadata.uid, current.metadata.resource_version) != (
+                    pod.uid,
+                    version,
+                ):
                     return current
+                void = _voiding_patch(version, cause)
                 return await self.patch(PODS, pod.namespace, pod.name, void, subresource="status", strategic=True)
             except ApiError as error:
                 if error.not_found:
@@ -125,3 +134,13 @@ class KubeApi:
                     reported = error.status
                     log.warning("Could not settle a binding yet", pod=pod.key, error=str(error))
             await asyncio.sleep(next(delays))
+
+
+def _grew(judged: PodInfo, current: Pod) -> bool:
+    return any(amount > judged.requests.get(name, 0) for name, amount in PodInfo(current).requests.items())
+
+
+def _voiding_patch(version: str, cause: ApiError) -> dict[str, Any]:
+    message = f"the binding of version {version} was not confirmed: {cause}"
+    condition = {"type": "PodScheduled", "status": "False", "reason": "SchedulerError", "message": message}
+    return {"metadata": {"resourceVersion": version}, "status": {"conditions": [condition]}}
