@@ -45,6 +45,7 @@ TRUE = [
     "[1, 2, 3].filter(n, n > 1).map(n, n * 2) == [4, 6] && [1u, 2u].map(n, n > 1u, n + 1u) == [3u]",
     "[1, 2].exists_one(n, n == 2) && sets.contains([1, 2], [2]) && [3, 1].min() == 1 && [1, 2].isSorted()",
     f'int({A}.cores) == 40 && "device.x(" != """a"b"""',
+    '[5, 6, 5].indexOf(5) == 0 && [5, 6, 5].lastIndexOf(5) == 2 && "abab".lastIndexOf("ab", 1) == 0',
 ]
 FALSE = [
     'device.driver == "nic.example.com"',

@@ -1,4 +1,4 @@
-"""Kubernetes' CEL libraries for quantities, semantic versions and optionals.
+"""Kubernetes' CEL libraries for quantities, semantic versions, lists and optionals.
 
 Only plain data crosses between Python and the CEL library. A quantity or a version is therefore tagged bytes,
 which no device attribute can be, in a canonical form, so that `==` compares them by value.
@@ -111,6 +111,18 @@ def _value(optional: dict[str, list[Any]]) -> Any:
     return optional[_OPTIONAL][0]
 
 
+def _index_of(within: str | list[Any], wanted: Any, start: int = 0) -> int:
+    if isinstance(within, str):
+        return within.find(wanted, start)
+    return within.index(wanted) if wanted in within else -1
+
+
+def _last_index_of(within: str | list[Any], wanted: Any, start: int | None = None) -> int:
+    if isinstance(within, str):
+        return within.rfind(wanted, 0, None if start is None else start + len(wanted))
+    return max((at for at, each in enumerate(within) if each == wanted), default=-1)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "quantity": lambda text: quantity(_string(text)),
     "isQuantity": _accepts(quantity),
@@ -128,9 +140,12 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "compareTo": _compare,
     "isLessThan": lambda left, right: _compare(left, right) < 0,
     "isGreaterThan": lambda left, right: _compare(left, right) > 0,
+    "indexOf": _index_of,
+    "lastIndexOf": _last_index_of,
     "isSorted": lambda items: items == sorted(items),
     # What `Translation` calls
     "_size": len,
+    "_paid": _string,
     "_domain": lambda device, section, domain: device[section].get(domain, {}),
     "_select": _select,
     "_of": lambda value: {_OPTIONAL: [value]},

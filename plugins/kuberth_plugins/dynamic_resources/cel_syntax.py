@@ -97,6 +97,8 @@ class Translation:
                 if len(parts := _split(arguments)) == 3 and macro != "map":
                     raise ValueError("Kuberth does not support comprehensions with two variables")
                 return _Piece(f".{macro}({self._loop(parts)})", 3)
+            case [".", "matches", Group("(", pattern), *_]:
+                return _Piece(f".matches(_paid({self._rewrite(pattern)}))", 3)
             case [str(name), Group("(", _), *_] if name in _REPLACED:
                 return _Piece(f"_{name}", 1)
             case [Group(opener, inner), *_]:

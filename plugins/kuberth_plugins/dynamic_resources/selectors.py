@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache
+from time import thread_time
 from typing import Any
 
 from kuberth_plugins.dynamic_resources.cel_functions import FUNCTIONS, quantity, semver
@@ -14,13 +15,15 @@ Facts = Mapping[Path, DeviceAttribute | DeviceCapacity]
 
 COST_LIMIT = 1_000_000
 """For one device. A unit is about one operation on a small value."""
+CPU_LIMIT = 1.0
+"""In seconds, for what units cannot weigh: a short regular expression can take long to compile."""
 _STEP_COST = 50
 _VERDICT_LIMIT = 100_000
 
 _NATIVE = {"bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint"}
 _NATIVE |= {"contains", "endsWith", "matches", "startsWith"}
-_EXTENSIONS = {"bool", "max", "min", "sum", "sets.contains", "sets.equivalent", "sets.intersects", "indexOf"}
-_EXTENSIONS |= {"charAt", "join", "lastIndexOf", "lowerAscii", "replace", "split", "substring", "trim", "upperAscii"}
+_EXTENSIONS = {"bool", "max", "min", "sum", "sets.contains", "sets.equivalent", "sets.intersects"}
+_EXTENSIONS |= {"charAt", "join", "lowerAscii", "replace", "split", "substring", "trim", "upperAscii"}
 _NAMED_FUNCTION = re.compile(r"[A-Za-z]\w*")
 
 
@@ -45,6 +48,7 @@ class DeviceSelector:
         self._paths = translation.paths
         self._verdicts: dict[Hashable, bool | str] = {}
         self._spent = self._largest = 0
+        self._deadline = 0.0
 
     def judge(self, driver: str, facts: Facts) -> bool | str:
         """Whether a device matches, or else the error that the expression ends in."""
@@ -58,18 +62,20 @@ class DeviceSelector:
         return verdict
 
     def _evaluate(self, driver: str, facts: Facts) -> bool | str:
-        self._spent, self._largest = 0, 1
+        self._spent, self._largest, self._deadline = 0, 1, thread_time() + CPU_LIMIT
         try:
             device: dict[str, Any] = {"driver": driver, "attributes": {}, "capacity": {}}
             for (section, domain, name), fact in facts.items():
                 device[section].setdefault(domain, {})[name] = _plain(fact)
             self._context.add_variable("device", device)
             result = self._program.execute(self._context)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a panic in the library's Rust is not an Exception
             result = error
         if self._spent > COST_LIMIT:
             return "operation cancelled: actual cost limit exceeded"
-        if isinstance(result, Exception):
+        if isinstance(result, BaseException):
             return _describe(result)
         return result if isinstance(result, bool) else "the result is not a bool"
 
@@ -91,7 +97,7 @@ class DeviceSelector:
         return call
 
     def _spend(self, cost: int) -> None:
-        self._spent += cost
+        self._spent += cost if thread_time() < self._deadline else COST_LIMIT + 1
         if self._spent > COST_LIMIT:
             raise OverflowError
 
@@ -117,7 +123,7 @@ def _weight(value: object) -> int:
     return 1 + sum(map(_weight, value)) if isinstance(value, list | tuple) else 1
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: BaseException) -> str:
     if isinstance(error, KeyError):
         return f"no such key: {_first_line(error.args[0])}"
     if isinstance(error, TypeError):

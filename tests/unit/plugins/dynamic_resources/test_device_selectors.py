@@ -4,6 +4,7 @@ import sys
 import msgspec
 import pytest
 
+from kuberth_plugins.dynamic_resources import selectors
 from kuberth_plugins.dynamic_resources.inventory import Inventory
 from kuberth_plugins.dynamic_resources.objects import RESOURCE_SLICES
 from kuberth_plugins.dynamic_resources.selectors import DeviceSelector
@@ -59,6 +60,11 @@ def test_compile_errors(expression, error):
 )
 def test_cost_is_bounded(expression):
     assert verdicts(DeviceSelector(expression), DEVICE) == ["operation cancelled: actual cost limit exceeded"]
+
+
+def test_regular_expressions_stop_at_the_cpu_limit(monkeypatch):
+    monkeypatch.setattr(selectors, "CPU_LIMIT", 0)
+    assert "cost limit exceeded" in verdicts(DeviceSelector('device.driver.matches("gpu")'), DEVICE)[0]
 
 
 @pytest.mark.parametrize(("expression", "runs"), [(f"{ATTRIBUTES}.x == 1", 3), (f"{ATTRIBUTES}['' + 'x'] == 1", 30)])
