@@ -20,6 +20,28 @@
   rules:
     - {apiGroups: [""], resources: [pods], verbs: [delete]}
 
+- plugin: VolumeBinding
+  default: true
+  rules: &volumeBinder
+    - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
+    - apiGroups: [storage.k8s.io]
+      resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+      verbs: [list, watch]
+
+- plugin: NodeVolumeLimits
+  default: true
+  rules: *volumeBinder
+
+- plugin: VolumeRestrictions
+  default: true
+  rules: *volumeBinder
+
+- plugin: VolumeZone
+  default: true
+  rules:
+    - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
+    - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+
 - plugin: InterPodAffinity
   default: true
   rules:

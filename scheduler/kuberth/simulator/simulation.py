@@ -12,6 +12,7 @@ from kuberth.engine.scheduler import Scheduler
 from kuberth.simulator.clock import VirtualClock
 from kuberth.simulator.port import MemoryPort
 from kuberth.simulator.store import Store
+from kuberth.simulator.volume_controller import VolumeController
 
 
 class _StopWhenIdle(selectors.DefaultSelector):
@@ -32,6 +33,7 @@ class Simulation:
     def __init__(self, config: Config, *, seed: int = 0) -> None:
         self.clock = VirtualClock(time.time())
         self.store = Store(self.clock)
+        self.volume_controller = VolumeController(self.store)
         self.port = MemoryPort(self.store)
         self.scheduler = Scheduler(config, self.port, self.clock, Random(seed), Metrics())
         selector = _StopWhenIdle()
@@ -50,7 +52,10 @@ class Simulation:
 
     def settle(self) -> None:
         """Run until nothing more can happen without time passing."""
+        self.volume_controller.sync()
         self._loop.run_forever()
+        while self.volume_controller.sync():
+            self._loop.run_forever()
         if self._running.done():
             self._running.result()
 

@@ -4,14 +4,14 @@ A node is counted again only when its pods have changed, or an object that its l
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kuberth.framework import Handle, Mask, Nodes, PodInfo
+from kuberth.framework import Handle, Ints, Mask, NodeInfo, Nodes, PodInfo
 from kuberth.objects import NODES, VOLUME_ATTACHMENTS, Node, PersistentVolumeClaim, VolumeAttachment
-from kuberth.volumes.migration import IN_TREE_PLUGINS, translate
+from kuberth.volumes.migration import ALWAYS_COUNTED, IN_TREE_PLUGINS, InTreePlugin, translate
 from kuberth.volumes.mounts import Mounts, changed_nodes, has_storage
 from kuberth.volumes.slots import MultiMap
 from kuberth.volumes.storage import Storage
@@ -36,6 +36,7 @@ class _Tally(NamedTuple):
 
 
 _NOTHING = _Tally({}, set(), set())
+_PLUGIN_BEHIND = {plugin.driver: name for name, plugin in IN_TREE_PLUGINS.items()}
 
 
 class Attachments:
@@ -53,41 +54,54 @@ class Attachments:
         storage.claims.subscribe(self._on_source("claim"))
         storage.volumes.subscribe(self._on_source("volume"))
         storage.classes.subscribe(self._on_source("class"))
+        storage.csi_nodes.subscribe(self._on_source("csinode"))
         handle.informer(VOLUME_ATTACHMENTS).subscribe(self._on_attachment)
         handle.informer(NODES).subscribe(self._on_node)
 
     def exceeds_limit(self, pod: PodInfo, nodes: Nodes) -> Mask:
         """`mounts` must have caught up."""
         exceeds = np.zeros(len(nodes), dtype=np.bool_)
-        if not (wanted := self._volumes_of(pod, set())):
+        if not (wanted := self._volumes_of(pod, IN_TREE_PLUGINS, set())):
             return exceeds
         while self._stale:
             self._count_again(self._stale.pop())
 
-        slots, column = self._slots.of_nodes(nodes), self._slots.column
-        supposed = [
-            (position, *self._supposing(int(slots[position]), node.pods))
-            for position, node in changed_nodes(nodes, has_storage)
-        ]
+        slots, everywhere = self._slots.of_nodes(nodes), self._volumes_of(pod, ALWAYS_COUNTED, set())
+        supposed = {at: self._supposing(int(slots[at]), node) for at, node in changed_nodes(nodes, has_storage)}
         for driver in {volume.driver for volume in wanted}:
             own = {volume for volume in wanted if volume.driver == driver}
-            new = np.full(self._slots.capacity, len(own))
-            for volume in own:
-                new[np.fromiter(self._mounted_on.get(volume, ()), dtype=np.int64)] -= 1
-            new, used = new[slots], column(("used", driver))[slots]
-            for position, mounted, attached in supposed:
-                new[position] = len(own - mounted)
-                used[position] = sum(volume.driver == driver for volume in mounted | attached)
-            limited, limit = column(("limited", driver))[slots] > 0, column(("limit", driver))[slots]
-            exceeds |= limited & (new > 0) & (used + new > limit)
+            over = self._over_limit(driver, own, slots, supposed)
+            if not own <= everywhere:  # some disks count only on the nodes that have migrated them
+                migrated = self._slots.column(("migrated", _PLUGIN_BEHIND[driver]))[slots]
+                over = np.where(migrated, over, self._over_limit(driver, own & everywhere, slots, supposed))
+            exceeds |= over
         return exceeds
 
-    def _supposing(self, slot: int, pods: Iterable[PodInfo]) -> tuple[set[_CsiVolume], set[_CsiVolume]]:
-        """What the node would have mounted and attached with these pods."""
-        tally, mounted = self._tallies.get(slot, _NOTHING), set[_CsiVolume]()
-        for pod in pods:
-            mounted |= tally.by_pod[pod.uid] if pod.uid in tally.by_pod else self._volumes_of(pod, set())
-        return mounted, tally.attached
+    def _over_limit(self, driver: str, own: set[_CsiVolume], slots: Ints, supposed: Mapping[int, _Tally]) -> Mask:
+        """`supposed` are the nodes, by position, whose pods are not those of the snapshot."""
+        column = self._slots.column
+        new = np.full(self._slots.capacity, len(own))
+        for volume in own:
+            new[np.fromiter(self._mounted_on.get(volume, ()), dtype=np.int64)] -= 1
+        new, used = new[slots], column(("used", driver))[slots]
+        for position, tally in supposed.items():
+            mounted = tally.mounted
+            new[position] = len(own - mounted)
+            used[position] = sum(volume.driver == driver for volume in mounted | tally.attached)
+        over: Mask = (new > 0) & (used + new > column(("limit", driver))[slots])
+        return over & (column(("limited", driver))[slots] > 0)
+
+    def _supposing(self, slot: int, node: NodeInfo) -> _Tally:
+        tally, migrated = self._tallies.get(slot, _NOTHING), self._migrated_on(node.name)
+        by_pod = {
+            pod.uid: tally.by_pod[pod.uid] if pod.uid in tally.by_pod else self._volumes_of(pod, migrated, set())
+            for pod in node.pods
+        }
+        return tally._replace(by_pod=by_pod)
+
+    def _migrated_on(self, node_name: str) -> Container[str]:
+        csi_node = self._storage.csi_nodes.get(node_name)
+        return ALWAYS_COUNTED | csi_node.migrated_plugins if csi_node else ALWAYS_COUNTED
 
     def _count_again(self, slot: int) -> None:
         old = self._tallies.pop(slot, _NOTHING)
@@ -98,9 +112,11 @@ class Attachments:
         for volume in old.mounted | old.attached:
             self._slots.column(("used", volume.driver))[slot] = 0
 
-        sources: set[Hashable] = set()
-        by_pod = {pod.uid: self._volumes_of(pod, sources) for pod in self._mounts.pods.get(slot, ())}
-        new = self._tallies[slot] = _Tally(by_pod, self._attached_to(self._slots.keys.get(slot), sources), sources)
+        node_name = self._slots.keys.get(slot, "")
+        sources: set[Hashable] = {("csinode", "", node_name)}
+        migrated = self._migrated_on(node_name)
+        by_pod = {pod.uid: self._volumes_of(pod, migrated, sources) for pod in self._mounts.pods.get(slot, ())}
+        new = self._tallies[slot] = _Tally(by_pod, self._attached_to(node_name, sources), sources)
         for source in sources:
             self._readers.add(source, slot)
         for volume in new.mounted:
@@ -108,7 +124,7 @@ class Attachments:
         for driver, count in Counter(volume.driver for volume in new.mounted | new.attached).items():
             self._slots.column(("used", driver))[slot] = count
 
-    def _attached_to(self, node_name: str | None, sources: set[Hashable]) -> set[_CsiVolume]:
+    def _attached_to(self, node_name: str, sources: set[Hashable]) -> set[_CsiVolume]:
         attached = set()
         for _, driver, volume_name in self._attachments.get(node_name, ()):
             sources.add(("volume", "", volume_name))
@@ -116,31 +132,33 @@ class Attachments:
                 attached.add(_CsiVolume(driver, volume.spec.csi.volume_handle))
         return attached
 
-    def _volumes_of(self, pod: PodInfo, sources: set[Hashable]) -> set[_CsiVolume]:
-        """Adds the objects that the answer depends on to `sources`."""
+    def _volumes_of(self, pod: PodInfo, migrated: Container[str], sources: set[Hashable]) -> set[_CsiVolume]:
+        """On a node that has migrated these plugins. The objects that the answer depends on go into `sources`."""
         found: set[_CsiVolume | None] = set()
         for volume in pod.spec.volumes:
             if name := volume.claim_name(pod.name):
                 sources.add(("claim", pod.namespace, name))
                 if claim := self._storage.claims.get(name, pod.namespace):
-                    found.add(self._volume_behind(claim, sources))
-            elif translated := translate(volume, {}):
-                found.add(_CsiVolume(translated[0].driver, translated[1]))
+                    found.add(self._volume_behind(claim, migrated, sources))
+            else:
+                found.add(_if_migrated(translate(volume, {}), migrated))
         return {each for each in found if each is not None}
 
-    def _volume_behind(self, claim: PersistentVolumeClaim, sources: set[Hashable]) -> _CsiVolume | None:
+    def _volume_behind(
+        self, claim: PersistentVolumeClaim, migrated: Container[str], sources: set[Hashable]
+    ) -> _CsiVolume | None:
         sources.add(("volume", "", claim.spec.volume_name))
         if volume := self._storage.volumes.get(claim.spec.volume_name):
             if volume.spec.csi:
                 return _CsiVolume(volume.spec.csi.driver, volume.spec.csi.volume_handle)
-            translated = translate(volume.spec, volume.metadata.labels)
-            return _CsiVolume(translated[0].driver, translated[1]) if translated else None
+            return _if_migrated(translate(volume.spec, volume.metadata.labels), migrated)
         sources.add(("class", "", claim.class_name))
         if (storage_class := self._storage.classes.get(claim.class_name)) is None:
             return None
-        in_tree = IN_TREE_PLUGINS.get(storage_class.provisioner)
         yet_to_be_made = claim.metadata.namespace, claim.metadata.name
-        return _CsiVolume(in_tree.driver if in_tree else storage_class.provisioner, yet_to_be_made)
+        if in_tree := IN_TREE_PLUGINS.get(storage_class.provisioner):
+            return _if_migrated((in_tree, yet_to_be_made), migrated)
+        return _CsiVolume(storage_class.provisioner, yet_to_be_made)
 
     def _on_source(self, kind: str) -> Callable[[Any, Any], None]:
         def changed(old: Any, new: Any) -> None:
@@ -163,3 +181,7 @@ class Attachments:
             slot = self._slots.of[new.metadata.name]
             if slot in self._tallies or new.metadata.name in self._attachments:
                 self._stale.add(slot)
+
+
+def _if_migrated(disk: tuple[InTreePlugin, Hashable] | None, migrated: Container[str]) -> _CsiVolume | None:
+    return _CsiVolume(disk[0].driver, disk[1]) if disk and disk[0].name in migrated else None

@@ -29,6 +29,8 @@ _CINDER = InTreePlugin("kubernetes.io/cinder", "cinder.csi.openstack.org", "topo
 _AZURE = InTreePlugin("kubernetes.io/azure-disk", "disk.csi.azure.com")
 _PORTWORX = InTreePlugin("kubernetes.io/portworx-volume", "pxd.portworx.com")
 IN_TREE_PLUGINS = {each.name: each for each in (_EBS, _GCE, _CINDER, _AZURE, _PORTWORX)}
+ALWAYS_COUNTED = frozenset(IN_TREE_PLUGINS) - {_PORTWORX.name}
+"""The plugins whose disks count against an attach limit even if the CSINode does not list them as migrated."""
 
 
 def translate(source: DiskSources, labels: Mapping[str, str]) -> tuple[InTreePlugin, str] | None:

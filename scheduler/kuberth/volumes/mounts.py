@@ -33,7 +33,8 @@ class Mounts:
         self.pods: dict[int, list[PodInfo]] = {}
         """The pods with claims or disks, by node slot."""
         self.on_change: Callable[[int], None] = lambda slot: None
-        self._claim_users: MultiMap[PodInfo] = MultiMap()
+        self._claim_users: MultiMap[tuple[int, PodInfo]] = MultiMap()
+        """With each one's slot, since a node that leaves and returns has the same pods in another."""
         self._disk_nodes: MultiMap[int] = MultiMap()
         """By (disk, whether it is shared)."""
 
@@ -48,7 +49,7 @@ class Mounts:
         self._checksums = checksums
 
     def pods_using_claim(self, namespace: str, name: str) -> Collection[PodInfo]:
-        return self._claim_users.get((namespace, name), ())
+        return [pod for _, pod in self._claim_users.get((namespace, name), ())]
 
     def has_disk_conflict(self, pod: PodInfo, nodes: Nodes) -> Mask:
         clashing = {(disk, other) for disk, shared in _disks(pod) for other in (False, True) if not (shared and other)}
@@ -63,13 +64,13 @@ class Mounts:
     def _replace(self, slot: int, pods: list[PodInfo]) -> None:
         for pod in self.pods.pop(slot, ()):
             for claim in _claims(pod):
-                self._claim_users.discard(claim, pod)
+                self._claim_users.discard(claim, (slot, pod))
             for use in _disks(pod):
                 self._disk_nodes.discard(use, slot)
         for pod in pods:
             self.pods[slot] = pods
             for claim in _claims(pod):
-                self._claim_users.add(claim, pod)
+                self._claim_users.add(claim, (slot, pod))
             for use in _disks(pod):
                 self._disk_nodes.add(use, slot)
         self.on_change(slot)

@@ -34,14 +34,14 @@ class Storage:
         self.volumes = handle.informer(PERSISTENT_VOLUMES)
         self.classes = handle.informer(STORAGE_CLASSES)
         self.drivers = handle.informer(CSI_DRIVERS)
-        self._csi_nodes = handle.informer(CSI_NODES)
+        self.csi_nodes = handle.informer(CSI_NODES)
         self.slots = NodeSlots()
         """Its columns include ("limited", driver), ("limit", driver) and ("migrated", plugin), from CSINodes."""
         self._reach = Reach(self.slots)
         self.free = FreeVolumes(self._reach)
         self.capacities = Capacities(self._reach)
         handle.informer(NODES).subscribe(self._on_node)
-        self._csi_nodes.subscribe(self._on_csi_node)
+        self.csi_nodes.subscribe(self._on_csi_node)
         self.volumes.subscribe(self.free.on_volume)
         handle.informer(CSI_STORAGE_CAPACITIES).subscribe(self.capacities.on_capacity)
 
@@ -65,7 +65,7 @@ class Storage:
         if new is not None:
             if old is None:
                 self.slots.add(new.metadata.name)
-                self._on_csi_node(None, self._csi_nodes.get(new.metadata.name))
+                self._on_csi_node(None, self.csi_nodes.get(new.metadata.name))
             self._reach.add_node(self.slots.of[new.metadata.name], new.metadata.labels)
 
     def _on_csi_node(self, old: CSINode | None, new: CSINode | None) -> None:
