@@ -195,3 +195,18 @@ def test_a_what_if_undoes_all_that_was_reserved_or_given_back_inside_it(offline)
     assert feasible(sim, pod_with("probe", "two")) == {"b"}
     allow_all(sim)
     assert volume_of(sim, "one") == "v"
+
+
+def test_the_binder_is_current_after_a_spell_in_which_no_profile_used_it(offline):
+    sim = start(offline)
+    names = ["VolumeBinding", "VolumeZone", "VolumeRestrictions", "NodeVolumeLimits"]
+    without = config.profile(multiPoint={"disabled": [{"name": name} for name in names]})
+    sim.start(sim.scheduler.reload(config.load(profiles=[without]))).result()
+    sim.advance(60)
+    sim.delete("PersistentVolume", "v")
+    sim.add(volume("w", "b"))
+    reloading = sim.start(sim.scheduler.reload(config.load()))
+    sim.advance(1)
+    reloading.result()
+    sim.add(pod_with("p", "one"))
+    assert (sim.node_of("p"), volume_of(sim, "one")) == ("b", "w")
