@@ -28,10 +28,6 @@ from tests.support.helm import Release
 from tests.support.waiting import eventually
 
 FROM_TEMPLATE = [{"name": "gpu", "resourceClaimTemplateName": "large"}]
-CLAIM_WRITES = [
-    {"apiGroups": ["resource.k8s.io"], "resources": ["resourceclaims"], "verbs": ["get", "patch"]},
-    {"apiGroups": ["resource.k8s.io"], "resources": ["resourceclaims/status"], "verbs": ["patch"]},
-]
 
 
 class Waits(PermitPlugin):
@@ -72,7 +68,7 @@ def test_a_deployment_a_shared_claim_and_deallocation_under_the_charts_account(c
     large = exactly(1, f'{CAPACITY}.memory.isGreaterThan(quantity("40Gi"))')
     cluster.add(node("a"), node("b"), device_class(), claim_template("large", large))
     cluster.add(*(resource_slice(name, [device("small"), device("large", "80Gi")]) for name in "ab"))
-    with Release(cluster, rbac={"extraRules": CLAIM_WRITES}) as release:
+    with Release(cluster) as release:
         release.start()
         cluster.add(deployment("train", 3))
         eventually(lambda: len(replicas()) == 2, "two replicas to be bound")

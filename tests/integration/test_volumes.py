@@ -14,12 +14,11 @@ from tests.support.waiting import eventually
 
 NODES = ["n1", "n2", "n3"]
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
-WRITES = {"apiGroups": [""], "resources": ["persistentvolumes", "persistentvolumeclaims"], "verbs": ["patch"]}
 
 
 def values(*profiles):
     config = {"leaderElection": {"leaderElect": False}, "profiles": list(profiles or [{}])}
-    return {"replicaCount": 1, "config": config, "rbac": {"extraRules": [WRITES]}}
+    return {"replicaCount": 1, "config": config}
 
 
 @pytest.fixture

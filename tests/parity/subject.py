@@ -21,7 +21,7 @@ class Subject(EmbeddedDaemon):
         # kube-scheduler alone acts on the cluster.
         until(lambda: self.daemon.scheduler._deciding, "the daemon to start")
         self.run(self.daemon.scheduler.finish())
-        self.engine.shared[Evictions].start = lambda handle, preemptor, victims: self._victims.extend(victims)
+        self.engine.shared[Evictions].value.start = lambda handle, preemptor, victims: self._victims.extend(victims)
         for runner in self.engine.profiles.values():
             runner.handle.delete_nominated_pod = lambda pod: None
         return self

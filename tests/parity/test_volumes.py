@@ -7,7 +7,6 @@ from itertools import count
 
 import pytest
 
-from kuberth.engine.subscriptions import SharedStore
 from kuberth.sandbox.control_plane import ControlPlane
 from kuberth.sandbox.manifests import node
 from tests.parity import reproducer
@@ -47,9 +46,7 @@ def bench():
     profile = config.profile(name="defaults", reserve=without, preBind=without)
     settings = {"profiles": [profile], "percentageOfNodesToScore": 100}
     flags = ["--disable-admission-plugins=Priority,ServiceAccount,StorageObjectInUseProtection"]
-    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
-        # Subject sets `start` on the entry of the shared Evictions, and means the store inside it.
-        patch.setattr(SharedStore, "start", property(fset=lambda entry, new: setattr(entry.value, "start", new)), False)
+    with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(flags))
         subject = stack.enter_context(Subject(plane, settings))
         world = World(plane.client)

@@ -28,6 +28,12 @@
       resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
       verbs: [list, watch]
 
+- plugin: VolumeBinding
+  default: true
+  point: preBind
+  rules:
+    - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [patch]}
+
 - plugin: NodeVolumeLimits
   default: true
   rules: *volumeBinder
@@ -57,3 +63,5 @@
   default: true
   rules:
     - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}
+    - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch]}
+    - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}

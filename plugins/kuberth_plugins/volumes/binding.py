@@ -16,8 +16,10 @@ from kuberth.framework import (
     PodInfo,
     PreBindPlugin,
     PreFilterPlugin,
+    PreScorePlugin,
     Rejection,
     ReservePlugin,
+    ScorePlugin,
     Status,
 )
 from kuberth.objects import (
@@ -53,7 +55,7 @@ class VolumeBindingArgs(PluginArgs, frozen=True):
             )
 
 
-class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin):
+class VolumeBinding(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin, ReservePlugin, PreBindPlugin):
     args: VolumeBindingArgs
 
     def __init__(self, args: VolumeBindingArgs, handle: Handle) -> None:
@@ -74,6 +76,13 @@ class VolumeBinding(PreFilterPlugin, FilterPlugin, ReservePlugin, PreBindPlugin)
 
     def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
         return self._binder.find_pod_volumes(pod, nodes)
+
+    def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status:
+        """As upstream does by default. It has these points, so configurations may list them."""
+        return Status.skip()
+
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> list[int]:
+        return [0] * len(nodes)
 
     def reserve(self, state: CycleState, pod: PodInfo, node_name: str) -> Status | None:
         return self._binder.assume_pod_volumes(pod, node_name) if claim_names(pod) else None

@@ -18,6 +18,14 @@ AUDIT_POLICY = {
 }
 ONLY_AFTER_A_FAULT = {("get", "pods")}
 """A pod is read back when a write to it conflicts or goes unanswered."""
+ONLY_FOR_CLAIMS = {
+    ("patch", "persistentvolumes"),
+    ("patch", "persistentvolumeclaims"),
+    ("get", "resourceclaims"),
+    ("patch", "resourceclaims"),
+    ("patch", "resourceclaims/status"),
+}
+"""test_volumes.py and test_devices.py use these under the chart's ServiceAccount."""
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +112,7 @@ def test_a_release_binds_preempts_reloads_and_fails_over_using_every_permission_
         used, forbidden = requests_by(release.user, audit_log)
         granted = grants(cluster.get("ClusterRole", "kuberth"), cluster.get("Role", "kuberth", release.namespace))
         assert forbidden == set()
-        assert used | ONLY_AFTER_A_FAULT == granted
+        assert used | ONLY_AFTER_A_FAULT | ONLY_FOR_CLAIMS == granted
 
 
 def test_two_releases_share_a_namespace_and_keep_to_their_own(cluster):
