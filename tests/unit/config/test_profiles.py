@@ -9,7 +9,7 @@ from kuberth.framework import PluginArgs, QueueSortPlugin, ScorePlugin
 from tests.support import config
 
 TAINT, AFFINITY, FIT, IMAGE = "TaintToleration", "NodeAffinity", "NodeResourcesFit", "ImageLocality"
-MIDDLE = ["PodTopologySpread", "InterPodAffinity", "NodeResourcesBalancedAllocation"]
+MIDDLE = ["VolumeBinding", "PodTopologySpread", "InterPodAffinity", "NodeResourcesBalancedAllocation"]
 AVOID = "NodePreferAvoidPods"
 
 
