@@ -23,6 +23,10 @@ config:
   leaderElection:
     leaderElect: true
 
+# Python source by module name, as in `--set-file plugins.fast_disks=fast_disks.py`. Enable its plugins in `config`.
+# The modules can import each other and what the image has. A change restarts the pods.
+plugins: {}
+
 # Apply changes to `config` without a restart. leaderElection and clientConnection always restart the pods.
 liveReload: true
 

@@ -36,5 +36,5 @@ kind is withdrawn would be refused for ever.
 {{- range include "kuberth.clusterRules" . | fromYamlArray -}}
   {{- if has "watch" .verbs }}{{ $watches = append $watches . }}{{ end -}}
 {{- end -}}
-{{- list $readAtStart $watches | toJson | sha256sum -}}
+{{- list $readAtStart $watches .Values.plugins | toJson | sha256sum -}}
 {{- end }}

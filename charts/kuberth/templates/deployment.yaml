@@ -54,6 +54,9 @@ spec:
             {{- if .Values.liveReload }}
             - --config-map={{ .Release.Namespace }}/{{ $name }}
             {{- end }}
+            {{- if .Values.plugins }}
+            - --plugin=/etc/kuberth-plugins
+            {{- end }}
             {{- with .Values.nodePool }}
             - {{ printf "--node-selector=%s" . | quote }}
             {{- end }}
@@ -81,6 +84,9 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - {name: config, mountPath: /etc/kuberth, readOnly: true}
+            {{- if .Values.plugins }}
+            - {name: plugins, mountPath: /etc/kuberth-plugins, readOnly: true}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -89,6 +95,11 @@ spec:
         - name: config
           configMap:
             name: {{ $name | quote }}
+        {{- if .Values.plugins }}
+        - name: plugins
+          configMap:
+            name: {{ printf "%s-plugins" $name | quote }}
+        {{- end }}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}
         {{- with .Values.extraVolumes }}

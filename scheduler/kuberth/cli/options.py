@@ -14,6 +14,15 @@ ReplaceDefaultScheduler = Annotated[
     ),
 ]
 
+PluginSources = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin",
+        metavar="PATH_OR_MODULE",
+        help="Load the plugins of a Python file, a folder or an installed module. Repeat it for more.",
+    ),
+]
+
 NodeSelector = Annotated[
     str,
     typer.Option(POOL_FLAG, metavar="SELECTOR", help="Place pods only on nodes with these labels, such as pool=batch."),

@@ -10,10 +10,10 @@ import structlog
 import typer
 import uvloop
 
-from kuberth.cli.options import NodeSelector, ReplaceDefaultScheduler
+from kuberth.cli.loading import load_config, load_plugins, start_up_failure
+from kuberth.cli.options import NodeSelector, PluginSources, ReplaceDefaultScheduler
 from kuberth.config.errors import InputError
 from kuberth.config.loading import ConfigLoader
-from kuberth.config.registry import Registry
 from kuberth.daemon.logs import configure_logging
 from kuberth.framework import PluginError
 
@@ -29,12 +29,16 @@ log = structlog.get_logger()
 def run(
     config: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration. The default has one profile, kuberth."),
+        typer.Option(
+            metavar="FILE",
+            help="A KubeSchedulerConfiguration. The default has one profile, kuberth, which also runs each --plugin.",
+        ),
     ] = None,
     config_map: Annotated[
         str | None,
         typer.Option(metavar="NAMESPACE/NAME", help="Follow this ConfigMap, and apply its key config.yaml live."),
     ] = None,
+    plugin: PluginSources = None,
     kubeconfig: Annotated[
         str,
         typer.Option(
@@ -62,16 +66,17 @@ def run(
     from kuberth.kube.port import Timeouts
 
     configure_logging(log_level, log_format)
-    loader = ConfigLoader(Registry(), replace_default_scheduler, node_selector)
+    registry, own = load_plugins(plugin)
+    loader = ConfigLoader(registry, replace_default_scheduler, node_selector)
     source = None if config_map is None else ConfigMapSource(*_namespace_and_name(config_map), loader)
-    loaded = loader.load(config)
+    loaded = load_config(loader, config, own)
     for warning in loaded.warnings:
         log.warning("Part of the configuration has no effect", warning=warning)
     options = Options(kubeconfig, bind_address, port, Timeouts(request_timeout, watch_timeout), config_map=source)
     try:
         uvloop.run(_run_until_signalled(Daemon(loaded, options)))
     except PluginError as error:
-        raise InputError(f"plugin {error.plugin!r} could not start: {error.cause}") from None
+        raise start_up_failure(error) from None
     except LeadershipLostError as error:
         log.error("Lost the lead, so exiting", cause=str(error))
         raise typer.Exit(1) from None

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, get_type_hints
 
 from msgspec.inspect import type_info
 
 from kuberth.config.errors import InputError, unknown
+from kuberth.config.plugin_sources import IMPORT_FAULTS, describe_import_fault, location, plugins_in
 from kuberth.framework import Plugin
 from kuberth.framework.plugins import EXTENSION_POINTS
 
@@ -29,6 +31,19 @@ class Registry:
             self._classes[name] = self._load(name)
         return self._classes[name]
 
+    def add_source(self, source: str | Path) -> list[str]:
+        """Import a file, a folder or a module, and return its plugins' names. None of them may be taken."""
+        plugins = plugins_in(source)
+        for plugin in plugins:
+            if not isinstance(plugin.name, str) or plugin.name in ("", "*"):
+                raise InputError(f"{plugin.name!r} cannot be a plugin's name", location(plugin))
+            other = self.get(plugin.name) if plugin.name in self.names else plugin
+            if other is not plugin and location(other) != location(plugin):
+                cause = f"the name {plugin.name!r} is taken by {location(other)}; rename the class, or set its `name`"
+                raise InputError(cause, location(plugin))
+            self._classes[plugin.name] = plugin
+        return [plugin.name for plugin in plugins]
+
     def _load(self, name: str) -> type[Plugin]:
         targets = {entry.value: entry for entry in self._installed.select(name=name)}
         if not targets:
@@ -38,8 +53,9 @@ class Registry:
         [(target, entry)] = targets.items()
         try:
             loaded = entry.load()
-        except Exception as error:
-            raise InputError(f"plugin {name!r} could not be imported from {target}: {error!r}") from error
+        except IMPORT_FAULTS as error:
+            cause = describe_import_fault(error)
+            raise InputError(f"plugin {name!r} could not be imported from {target}: {cause}") from error
         if not (isinstance(loaded, type) and issubclass(loaded, Plugin)):
             raise InputError(f"plugin {name!r} points to {target}, which is not a Plugin class")
         return loaded

@@ -16,6 +16,7 @@ from prometheus_client import ProcessCollector
 from kuberth.config.loading import Config
 from kuberth.daemon.endpoints import Checks, serve
 from kuberth.daemon.live_config import ConfigMapSource, LiveConfig
+from kuberth.daemon.watchdog import Watchdog
 from kuberth.engine.clock import LoopClock
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.scheduler import Scheduler
@@ -70,6 +71,7 @@ class Daemon:
         settings, options, metrics = self._first_config.settings, self._options, self._new_metrics()
         read_credentials = partial(load_credentials, options.kubeconfig or settings.client_connection.kubeconfig)
         async with contextlib.AsyncExitStack() as stack:
+            stack.enter_context(Watchdog())
             connection = Connection(await asyncio.to_thread(read_credentials), read_credentials)
             stack.push_async_callback(connection.close)
             if settings.leader_election.leader_elect:

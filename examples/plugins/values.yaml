@@ -1,0 +1,6 @@
+config:
+  profiles:
+    - plugins:
+        multiPoint:
+          enabled:
+            - {name: FastDisks, weight: 5}

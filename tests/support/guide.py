@@ -1,0 +1,23 @@
+"""The code blocks of a page under docs/."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples" / "plugins"
+PREFILTER_DATA = "noderesourcefit-prefilter-data"
+
+
+def blocks(page, language=r"\w+"):
+    text = (ROOT / "docs" / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
+
+
+def files(page):
+    """The blocks that open with a comment naming their file."""
+    named = (re.fullmatch(r"# (\S+)\n(.*)", block, re.DOTALL) for block in blocks(page))
+    return {each[1]: each[2] for each in named if each}
+
+
+def commands(page):
+    return [line for block in blocks(page, "sh") for line in block.replace("\\\n", "").splitlines()]

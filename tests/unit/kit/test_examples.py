@@ -1,0 +1,60 @@
+import json
+
+import pytest
+import yaml
+
+from kuberth.config.plugin_sources import plugins_in
+from kuberth.testing import node, pod, schedule
+from tests.support import config, guide
+from tests.support.guide import EXAMPLES, PREFILTER_DATA
+
+GPU = "nvidia.com/gpu"
+
+
+def test_the_docs_show_the_examples_as_they_are():
+    shown = guide.files("writing-plugins.md") | guide.files("hooks.md")
+    assert shown == {file.name: file.read_text() for file in EXAMPLES.glob("[!.]*.*")}
+    assert len(guide.blocks("writing-plugins.md", "python") + guide.blocks("hooks.md", "python")) == len(
+        list(EXAMPLES.glob("*.py"))
+    )
+
+
+def test_spare_gpus():
+    nodes = [node("plain"), node("two", resources={GPU: "2"}), node("eight", resources={GPU: "8"})]
+    result = schedule(nodes, pod("web"), pod("train", resources={GPU: "1"}), plugins=[EXAMPLES / "spare_gpus.py"])
+    assert result.placements == {"web": "plain", "train": "two"}
+    assert result.rejections["web"] == dict.fromkeys(["two", "eight"], "node(s) had idle GPUs")
+    assert result.scores["train"]["SpareGpus"] == {"two": 75, "eight": 0}
+
+
+def test_team_nodes(offline):
+    def owned_by(teams):
+        sim.patch("Node", "n", {"metadata": {"annotations": {"example.com/teams": teams}}})
+        sim.advance(20)
+
+    sim = offline(*plugins_in(EXAMPLES / "team_nodes.py"))
+    sim.add(node("n"))
+    owned_by("a")
+    sim.add(pod("first", labels={"team": "a"}), pod("second", labels={"team": "b"}))
+    owned_by("a,c")
+    assert (sim.node_of("first"), sim.node_of("second"), len(sim.events("FailedScheduling"))) == ("n", None, 1)
+    owned_by("a,b")
+    assert sim.node_of("second") == "n"
+
+
+def test_tolerate_maintenance():
+    objects = node("n", unschedulable=True), pod("web"), pod("fix", namespace="repair")
+    result = schedule(objects, plugins=[EXAMPLES / "tolerate_maintenance.py"])
+    assert result.placements == {"web": None, "repair/fix": "n"}
+
+
+def test_record_request_writes_what_the_docs_show():
+    result = schedule(node("n"), pod("web"), plugins=[EXAMPLES / "record_request.py"])
+    assert result.annotations["web"] == {PREFILTER_DATA: guide.blocks("hooks.md", "json")[0].strip()}
+
+
+@pytest.mark.parametrize(("scheduler", "selected"), [("kuberth", None), ("kuberth-debug", "n")])
+def test_the_docs_record_results_in_one_profile(scheduler, selected):
+    document = config.document(**yaml.safe_load(guide.blocks("hooks.md", "yaml")[0]))
+    result = schedule(node("n"), pod("web", schedulerName=scheduler), config=json.dumps(document))
+    assert result.annotations["web"].get("kube-scheduler-simulator.sigs.k8s.io/selected-node") == selected
