@@ -33,6 +33,9 @@ DEFAULT_PLUGINS = (
     PluginRef("DefaultBinder"),
 )
 
+_GUEST_HOST = "WebAssembly"
+"""As in kube-scheduler-wasm-extension, any free name whose args have a `guestURL` means this plugin."""
+
 
 @dataclass(frozen=True)
 class PluginChoice:
@@ -52,14 +55,63 @@ class Profile:
     """Those of `plugins` that run around others."""
 
 
+class _Choices:
+    """What each name means in one profile, which its args may decide."""
+
+    def __init__(self, source: KubeSchedulerProfile, registry: Registry, path: str) -> None:
+        self._registry = registry
+        self._path = path
+        self._chosen: dict[str, PluginChoice] = {}
+        self._configured: dict[str, tuple[PluginChoice, str]] = {}
+        for position, config in enumerate(source.plugin_config):
+            where = f"{path}[{position}]"
+            if config.name in self._configured:
+                raise InputError(f"{config.name} is configured twice", f"{where}.name")
+            is_guest = "guestURL" in config.args and config.name not in registry.names
+            plugin = self._find(_GUEST_HOST if is_guest else config.name, f"{where}.name")
+            args = {name: value for name, value in config.args.items() if name not in ("apiVersion", "kind")}
+            self._configured[config.name] = _with_args(plugin, args, f"{where}.args")
+
+    def get(self, name: str, where: str = "") -> PluginChoice:
+        """`where` is the place that names it. Only a plugin that is asked for is specialized, as that may be slow."""
+        if name not in self._chosen:
+            choice, args_path = self._configured.get(name) or _with_args(
+                self._find(name, where), {}, f"{self._path}[name={name}].args"
+            )
+            self._chosen[name] = PluginChoice(_specialized(choice, args_path), choice.args)
+        return self._chosen[name]
+
+    def _find(self, name: str, where: str) -> type[Plugin]:
+        try:
+            return self._registry.get(name)
+        except InputError as error:
+            raise error.within(where) from error.__cause__
+
+
+def _with_args(plugin: type[Plugin], args: Mapping[str, Any], path: str) -> tuple[PluginChoice, str]:
+    return PluginChoice(plugin, convert_strictly(args, args_type_of(plugin), path)), path
+
+
+def _specialized(choice: PluginChoice, path: str) -> type[Plugin]:
+    try:
+        plugin: object = choice.plugin.specialize(choice.args)
+    except Exception as error:
+        cause = str(error) if isinstance(error, ValueError) else f"{choice.plugin.name}.specialize raised {error!r}"
+        raise InputError(cause, path) from error
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+        raise InputError(f"{choice.plugin.name}.specialize returned {plugin!r:.100}, not a Plugin class", path)
+    return plugin
+
+
 def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, registry: Registry, path: str) -> Profile:
+    choices = _Choices(source, registry, f"{path}.pluginConfig")
     for point in ("multiPoint", *EXTENSION_POINTS):
-        _check_names(source.plugins.at(point), point, registry, f"{path}.plugins.{point}")
+        _check_names(source.plugins.at(point), point, choices, f"{path}.plugins.{point}")
 
     multi_point = _merge_with_defaults(source.plugins.multi_point)
     points = {}
     for point in EXTENSION_POINTS:
-        candidates = [each.name for each in multi_point if point in points_of(registry.get(each.name))]
+        candidates = [each.name for each in multi_point if point in points_of(choices.get(each.name).plugin)]
         points[point] = _expand(source.plugins.at(point), candidates)
     if len(points["queueSort"]) != 1:
         found = ", ".join(points["queueSort"]) or "none"
@@ -70,9 +122,9 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
     # As upstream, a plugin listed without a weight has weight 1, not its default one.
     weights = {each.name: each.weight or 1 for each in (*multi_point, *source.plugins.score.enabled)}
     used = dict.fromkeys(plugin for names in points.values() for plugin in names)
-    hooks = [each.name for each in multi_point if issubclass(registry.get(each.name), HookPlugin)]
+    hooks = [each.name for each in multi_point if issubclass(choices.get(each.name).plugin, HookPlugin)]
     for hook in hooks:
-        if (target := getattr(registry.get(hook), "wraps", None)) != "*" and target not in used:
+        if (target := getattr(choices.get(hook).plugin, "wraps", None)) != "*" and target not in used:
             cause = unknown("plugin", target, used) if target else "set `wraps` to the name of a plugin"
             raise InputError(f"hook {hook} wraps nothing in this profile: {cause}", f"{path}.plugins.multiPoint")
     return Profile(
@@ -80,28 +132,21 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
         percentage_of_nodes_to_score=percentage,
         points=points,
         weights={plugin: weights[plugin] for plugin in points["score"]},
-        plugins=_choose([*used, *hooks], source, registry, f"{path}.pluginConfig"),
+        plugins={plugin: choices.get(plugin) for plugin in (*used, *hooks)},
         hooks=hooks,
     )
 
 
-def _check_names(plugin_set: PluginSet, point: str, registry: Registry, path: str) -> None:
+def _check_names(plugin_set: PluginSet, point: str, choices: _Choices, path: str) -> None:
     seen = set()
     for position, ref in enumerate(plugin_set.enabled):
         where = f"{path}.enabled[{position}].name"
-        implemented = points_of(_find(registry, ref.name, where))
+        implemented = points_of(choices.get(ref.name, where).plugin)
         if point != "multiPoint" and point not in implemented:
             raise InputError(f"{ref.name} is not a {point} plugin; it has {', '.join(implemented)}", where)
         if ref.name in seen:
             raise InputError(f"{ref.name} is listed twice", where)
         seen.add(ref.name)
-
-
-def _find(registry: Registry, name: str, where: str) -> type[Plugin]:
-    try:
-        return registry.get(name)
-    except InputError as error:
-        raise error.within(where) from error.__cause__
 
 
 def _merge_with_defaults(custom: PluginSet) -> list[PluginRef]:
@@ -117,22 +162,3 @@ def _expand(own: PluginSet, multi_point: Sequence[str]) -> list[str]:
     inherited = [] if "*" in disabled else [name for name in multi_point if name not in disabled]
     overriding = [name for name in enabled if name in inherited]
     return list(dict.fromkeys([*overriding, *inherited, *enabled]))
-
-
-def _choose(
-    used: Sequence[str], source: KubeSchedulerProfile, registry: Registry, path: str
-) -> dict[str, PluginChoice]:
-    configured = {}
-    for position, config in enumerate(source.plugin_config):
-        where = f"{path}[{position}]"
-        if config.name in configured:
-            raise InputError(f"{config.name} is configured twice", f"{where}.name")
-        plugin = _find(registry, config.name, f"{where}.name")
-        args = {name: value for name, value in config.args.items() if name not in ("apiVersion", "kind")}
-        configured[config.name] = PluginChoice(plugin, convert_strictly(args, args_type_of(plugin), f"{where}.args"))
-
-    def with_default_args(name: str) -> PluginChoice:
-        plugin = registry.get(name)
-        return PluginChoice(plugin, convert_strictly({}, args_type_of(plugin), f"{path}[name={name}].args"))
-
-    return {name: configured.get(name) or with_default_args(name) for name in used}

@@ -42,6 +42,14 @@ class Plugin:
         if "name" not in vars(cls):
             cls.name = cls.__name__
 
+    @classmethod
+    def specialize(cls, args: Any) -> type["Plugin"]:
+        """The class to run with these args, for a plugin whose extension points depend on them.
+
+        This runs when a configuration is read, never on the event loop, so it may block. Raise ValueError to refuse.
+        """
+        return cls
+
     def __init__(self, args: PluginArgs, handle: Handle) -> None:
         self.args = args
         self.handle = handle

@@ -1,0 +1,48 @@
+"""The protobuf of pods and nodes, encoded once for each version and shared by every guest."""
+
+from kuberth.framework import Nodes, PodInfo
+from kuberth.objects import Node
+from kuberth_plugins.wasm import protobuf
+
+_MAX_PODS = 4096
+"""Enough for the suspects of a preemption, which are sent again for each reprieve."""
+
+
+class Payloads:
+    def __init__(self) -> None:
+        self._nodes: dict[str, tuple[Node, bytes]] = {}
+        self._pods: dict[tuple[str, str, str], bytes] = {}
+
+    def node(self, nodes: Nodes, name: str) -> bytes:
+        """Empty if there is no such node."""
+        if (info := nodes.get(name)) is None:
+            return b""
+        cached = self._nodes.get(name)
+        if cached is None or cached[0] is not info.node:
+            if len(self._nodes) > 2 * len(nodes):
+                self._nodes = {name: each for name, each in self._nodes.items() if nodes.get(name) is not None}
+            cached = self._nodes[name] = info.node, protobuf.encode("Node", info.node.to_dict())
+        return cached[1]
+
+    def node_list(self, nodes: Nodes) -> bytes:
+        return protobuf.node_list(self.node(nodes, name) for name in nodes.names)
+
+    def pod(self, pod: PodInfo) -> bytes:
+        key = pod.uid, pod.metadata.resource_version, pod.node_name
+        payload = self._pods[key] = self._pods.pop(key, b"") or _encode_pod(pod)
+        if len(self._pods) > _MAX_PODS:
+            del self._pods[next(iter(self._pods))]
+        return payload
+
+
+def _encode_pod(pod: PodInfo) -> bytes:
+    document = pod.pod.to_dict()
+    document.get("metadata", {}).pop("managedFields", None)  # as kube-scheduler's informer does
+    # A placed pod has only its typed fields, without those that are at their defaults.
+    document.setdefault("spec", {}).update(
+        nodeName=pod.node_name,
+        priority=pod.priority,
+        schedulerName=pod.spec.scheduler_name,
+        preemptionPolicy=pod.spec.preemption_policy,
+    )
+    return protobuf.encode("Pod", document)
