@@ -4,7 +4,7 @@ ARG BASE_IMAGE=python:3.11-slim-bookworm
 FROM ${BASE_IMAGE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-# The dependencies come first, so that their layer outlives changes to the source.
+# The dependencies, with the wasm extra, come first, so that their layer outlives changes to the source.
 COPY requirements.txt ./
 RUN python3 -m venv /opt/kuberth \
     && /opt/kuberth/bin/pip install --no-deps --only-binary=:all: --requirement requirements.txt
