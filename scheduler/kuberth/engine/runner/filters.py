@@ -40,6 +40,17 @@ class Filters:
         self._per_node = {each.name for each in filters if each.works_per_node(FilterPlugin, "filter")}
         self.needs_sampling = any(each.needs_sampling(FilterPlugin, "filter") for each in filters)
 
+    def by_plugin(self) -> dict[str, "Filters"]:
+        """Each plugin's PreFilter and Filter on their own, so that one's rejection does not hide another's."""
+        return {
+            name: Filters(
+                [each for each in self._pre_filters if each.name == name],
+                [each for each in self._filters if each.name == name],
+                self._calls,
+            )
+            for name in [each.name for each in self._pre_filters] + [each.name for each in self._filters]
+        }
+
     def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[dict[str, frozenset[str]], Status]:
         """The node names that each narrowing plugin allows, and a success or the rejection for every node."""
         narrowed: dict[str, frozenset[str]] = {}
