@@ -1,0 +1,76 @@
+"""A change that someone could make, to a pod or to the cluster. It is only a guess until the engine has run it."""
+
+import copy
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kuberth.framework import PodInfo
+
+Document = dict[str, Any]
+Edit = Callable[[Document], object]
+"""Changes its argument in place. It finds its field by value, so edits combine in any order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    topic: Hashable
+    """Changes on one topic are variants of one piece of advice, and only the best is shown."""
+    text: str
+    cost: float
+    """How much it asks of people, roughly from 1 to 5. It only orders the suggestions."""
+    drastic: bool = False
+    """It gives up something that the pod probably cannot do without, so other ways are sought as well."""
+    edit_spec: Edit | None = None
+    edit_node: tuple[str, Edit] | None = None
+    removed_pod: PodInfo | None = None
+    added_nodes: Sequence[tuple[Document, Sequence[PodInfo]]] = ()
+    """Each with the pods that come with it."""
+    gentler: Sequence["Change"] = ()
+    """To try in its place, once it is known to help."""
+
+
+Changes = tuple[Change, ...]
+
+
+def edited_spec(spec: Document, changes: Iterable[Change]) -> Document:
+    spec = copy.deepcopy(spec)
+    for change in changes:
+        if change.edit_spec:
+            change.edit_spec(spec)
+    return spec
+
+
+def edited_nodes(changes: Iterable[Change], manifest_of: Callable[[str], Document]) -> dict[str, Document]:
+    """`manifest_of` gives a copy that may be changed."""
+    nodes: dict[str, Document] = {}
+    for name, edit in (change.edit_node for change in changes if change.edit_node):
+        if name not in nodes:
+            nodes[name] = manifest_of(name)
+        edit(nodes[name])
+    return nodes
+
+
+def json_patch(old: Any, new: Any, path: str = "") -> Iterator[Document]:
+    """A merge patch would replace whole lists, and so wipe the fields of a container that were never read."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            where = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+            if key not in new:
+                yield {"op": "remove", "path": where}
+            elif key not in old:
+                yield {"op": "add", "path": where, "value": new[key]}
+            else:
+                yield from json_patch(old[key], new[key], where)
+    elif isinstance(old, list) and isinstance(new, list):
+        kept = list(old)
+        for position in reversed(range(len(old))):
+            if len(kept) > len(new) and old[position] not in new:
+                del kept[position]
+                yield {"op": "remove", "path": f"{path}/{position}"}
+        for position, (was, now) in enumerate(zip(kept, new, strict=False)):
+            yield from json_patch(was, now, f"{path}/{position}")
+        yield from ({"op": "remove", "path": f"{path}/{len(new)}"} for _ in kept[len(new) :])
+        yield from ({"op": "add", "path": f"{path}/-", "value": each} for each in new[len(kept) :])
+    elif old != new:
+        yield {"op": "replace", "path": path, "value": new}

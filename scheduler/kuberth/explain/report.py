@@ -1,0 +1,88 @@
+"""What `kuberth explain` finds. These structs are also its JSON."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Verdict = Literal["fits", "unschedulable", "gated", "error"]
+
+
+class _Part(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Reason(_Part):
+    point: str
+    plugin: str
+    reason: str
+    nodes: list[str]
+    """Empty at PreEnqueue, which looks at no nodes."""
+
+
+class NearMiss(_Part):
+    node: str
+    obstacles: list[str]
+
+
+class NodeScore(_Part):
+    node: str
+    rank: int
+    total: int
+    by_plugin: dict[str, int]
+
+
+class Victim(_Part):
+    namespace: str
+    name: str
+    node: str
+    priority: int
+
+
+class Preemption(_Part):
+    """What the PostFilter plugins did."""
+
+    message: str
+    node: str | None
+    victims: list[Victim]
+    other_nominations: dict[str, str | None]
+    """By `namespace/name`: the pods whose held room would move, or with None, be lost."""
+
+
+class Suggestion(_Part):
+    changes: list[str]
+    nodes: list[str]
+    """Where the pod then fits."""
+    replicas_fitting: int | None
+    drastic: bool
+    pod_patch: list[dict[str, Any]]
+    """A JSON Patch, like each of `node_patches`."""
+    node_patches: dict[str, list[dict[str, Any]]]
+    removed_pods: list[str]
+    added_nodes: list[dict[str, Any]]
+
+
+class Replicas(_Part):
+    workload: str
+    wanted: int
+    fitting: int
+    by_node: dict[str, int]
+
+
+class Explanation(_Part, kw_only=True):
+    namespace: str
+    name: str
+    profile: str
+    verdict: Verdict = "fits"
+    message: str = ""
+    """What the scheduler would write in the pod's condition."""
+    node: str | None = None
+    """Where the pod is bound."""
+    node_count: int = 0
+    feasible_count: int = 0
+    replicas: Replicas | None = None
+    reasons: list[Reason] = []
+    nearest_misses: list[NearMiss] = []
+    preemption: Preemption | None = None
+    suggestions: list[Suggestion] = []
+    scores: list[NodeScore] = []
+    notes: list[str] = []

@@ -1,0 +1,50 @@
+"""Lowers a pod's total request for one resource, which may be spread over containers and the pod itself."""
+
+import math
+from fractions import Fraction
+
+import msgspec
+
+from kuberth.explain.changes import Change, Document
+from kuberth.explain.wording import quantity, step
+from kuberth.framework import PodInfo
+from kuberth.objects import Pod, parse_quantity, pod_requests
+
+_MAY_BE_BELOW_LIMIT = ("cpu", "memory", "ephemeral-storage")
+_DRASTIC_CUT = 0.75
+
+
+def lower_request(pod: PodInfo, resource: str, amount: int) -> Change | None:
+    """None if nothing would be left of a resource that every container needs."""
+    asked, overhead = pod.requests[resource], _amount(resource, pod.spec.overhead.get(resource, 0))
+    if amount < overhead or (amount == overhead and resource in ("cpu", "memory")):
+        return None
+
+    def edit(spec: Document) -> None:
+        holders = (spec, *spec["containers"], *(spec.get("initContainers") or ()))
+        asking = [
+            each["resources"] for each in holders if resource in (each.get("resources") or {}).get("requests", ())
+        ]
+        share, unit = Fraction(amount - overhead, asked - overhead), step(resource)
+        amounts = [_amount(resource, each["requests"][resource]) * share // unit * unit for each in asking]
+        for resources, scaled in zip(asking, amounts, strict=True):
+            _set(resources, resource, scaled)
+        # What rounding lost goes back, so that the case that is verified asks for all that the advice allows.
+        total = pod_requests(msgspec.convert({"spec": spec}, Pod)).get(resource, 0)
+        largest = amounts.index(max(amounts))
+        _set(asking[largest], resource, amounts[largest] + amount - total)
+
+    name, cut = "CPU" if resource == "cpu" else resource, 1 - amount / asked
+    wanted = f"{quantity(resource, amount)} {name} or less" if amount else f"no {name}"
+    text = f"request {wanted} (now {quantity(resource, asked)})"
+    return Change(("request", resource), text, 1 + 2 * cut, drastic=cut > _DRASTIC_CUT, edit_spec=edit)
+
+
+def _amount(resource: str, written: str | float) -> int:
+    return math.ceil(parse_quantity(written) * (1000 if resource == "cpu" else 1))
+
+
+def _set(resources: Document, resource: str, amount: int) -> None:
+    resources["requests"][resource] = quantity(resource, amount)
+    if resource not in _MAY_BE_BELOW_LIMIT and resource in (resources.get("limits") or ()):
+        resources["limits"][resource] = quantity(resource, amount)

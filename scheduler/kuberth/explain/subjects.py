@@ -1,0 +1,80 @@
+"""What is asked about, and the copy of the cluster in which it is pending under one of the profiles."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from kuberth.config.errors import InputError, unknown
+from kuberth.explain.wording import some_of
+from kuberth.simulator.store import Manifest
+
+_DEFAULT_SCHEDULER = "default-scheduler"
+
+
+@dataclass(frozen=True)
+class Subject:
+    pods: Sequence[Manifest]
+    """As they were read."""
+    workload: str = ""
+    """Such as `Deployment shop/web`."""
+    is_new: bool = True
+
+
+def existing_pod(cluster: Iterable[Manifest], namespace: str, name: str) -> Subject:
+    pods = {identity(each)[1:]: each for each in cluster if each["kind"] == "Pod"}
+    if (namespace, name) in pods:
+        return Subject([pods[namespace, name]], is_new=False)
+    if elsewhere := sorted(where for where, other in pods if other == name):
+        raise InputError(f"no pod {name!r} in namespace {namespace!r}; there is one in {some_of(elsewhere)} (use -n)")
+    cause = unknown("pod", name, [other for where, other in pods if where == namespace])
+    raise InputError(cause.partition("; expected one of")[0], f"namespace {namespace!r}")
+
+
+def workloads(manifests: Sequence[Manifest]) -> list[Subject]:
+    """The pods among `manifests`, grouped by what owns them, in order."""
+    by_identity = {identity(each): each for each in manifests}
+    groups: dict[tuple[str, str, str], list[Manifest]] = {}
+    for pod in (each for each in manifests if each["kind"] == "Pod"):
+        owner = _controller(pod)
+        if owner in by_identity:
+            owner = _controller(by_identity[owner]) or owner
+        groups.setdefault(owner or identity(pod), []).append(pod)
+    return [
+        Subject(pods, "" if kind == "Pod" else f"{kind} {namespace}/{name}")
+        for (kind, namespace, name), pods in groups.items()
+    ]
+
+
+def staged(manifests: Iterable[Manifest], subjects: Sequence[Subject], profiles: Sequence[str]) -> list[Manifest]:
+    """The subjects are off their nodes, and the first profile stands in for any other scheduler of theirs.
+
+    It takes over that scheduler's other pending pods too, so that their nominations count. Of two manifests for one
+    object, the later is kept.
+    """
+    asked = [pod for subject in subjects for pod in subject.pods]
+    adopted = {scheduler_of(pod) for pod in asked}.difference(profiles)
+    objects = {identity(each): each for each in (*manifests, *map(_unbound, asked))}
+    for key, each in objects.items():
+        if each["kind"] == "Pod" and not each["spec"].get("nodeName"):
+            name = scheduler_of(each)
+            objects[key] = each | {"spec": each["spec"] | {"schedulerName": profiles[0] if name in adopted else name}}
+    return list(objects.values())
+
+
+def identity(manifest: Manifest) -> tuple[str, str, str]:
+    return manifest["kind"], manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def scheduler_of(pod: Manifest) -> str:
+    return str(pod["spec"].get("schedulerName") or _DEFAULT_SCHEDULER)
+
+
+def _controller(manifest: Manifest) -> tuple[str, str, str] | None:
+    owners = (each for each in manifest["metadata"].get("ownerReferences") or () if each.get("controller"))
+    return next(((each.get("kind", ""), identity(manifest)[1], each.get("name", "")) for each in owners), None)
+
+
+def _unbound(pod: Manifest) -> Manifest:
+    status = pod.get("status") or {}
+    kept = ("resourceClaimStatuses",) if pod["spec"].get("nodeName") else ("resourceClaimStatuses", "nominatedNodeName")
+    spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}
+    return pod | {"spec": spec, "status": {key: status[key] for key in kept if key in status}}
