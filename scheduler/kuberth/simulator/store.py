@@ -59,7 +59,7 @@ class Store:
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         self._watches[resource.kind].append((resource, sink))
-        listed = (each for each in self._objects[resource.kind].values() if not _has_finished(each))
+        listed = (each for each in self._objects[resource.kind].values() if not has_finished(each))
         sink.list_started()
         sink.changed([resource.decode(msgspec.json.encode(each)) for each in listed])
         sink.list_ended()
@@ -74,7 +74,7 @@ class Store:
     def _put(self, manifest: Manifest) -> Manifest:
         manifest = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": str(next(self._versions))}}
         self._objects[manifest["kind"]][_key(manifest)] = manifest
-        self._announce(manifest, gone=_has_finished(manifest))
+        self._announce(manifest, gone=has_finished(manifest))
         return manifest
 
     def _announce(self, manifest: Manifest, *, gone: bool) -> None:
@@ -90,7 +90,7 @@ def _key(manifest: Manifest) -> tuple[str, str]:
     return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
 
 
-def _has_finished(manifest: Manifest) -> bool:
+def has_finished(manifest: Manifest) -> bool:
     return manifest["kind"] == "Pod" and manifest.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 

@@ -1,0 +1,90 @@
+"""Reads a live cluster into manifests, with GET requests only."""
+
+import asyncio
+from collections.abc import Sequence
+
+import msgspec
+import structlog
+
+from kuberth.config.errors import InputError
+from kuberth.framework import ApiError
+from kuberth.kube.connection import Connection, path_of
+from kuberth.kube.credentials import load_credentials
+from kuberth.kube.reflector import PAGE_SIZE
+from kuberth.kube.snapshot_kinds import KINDS, Kind, Manifest
+
+log = structlog.get_logger()
+
+
+class _Page(msgspec.Struct):
+    metadata: dict[str, object]
+    items: list[Manifest] | None = None
+
+
+class _ServedResource(msgspec.Struct):
+    name: str
+
+
+class _Discovery(msgspec.Struct):
+    resources: list[_ServedResource]
+
+
+def read_live(kubeconfig: str, *, annotation_prefixes: Sequence[str] = ()) -> list[Manifest]:
+    """Every object that scheduling reads, with only the fields that it reads. Raises InputError.
+
+    An empty `kubeconfig` means the usual places. `annotation_prefixes` adds to the annotations that are kept.
+    """
+    credentials = load_credentials(kubeconfig)
+
+    async def read() -> list[Manifest]:
+        connection = Connection(credentials, lambda: load_credentials(kubeconfig))
+        try:
+            return await _read_kinds(connection, annotation_prefixes)
+        finally:
+            await connection.close()
+
+    try:
+        return asyncio.run(read())
+    except ApiError as error:
+        raise InputError(f"cannot read the cluster: {error}") from None
+    except msgspec.DecodeError:
+        raise InputError("the answer is not a Kubernetes API server's", credentials.configuration.host) from None
+
+
+async def _read_kinds(connection: Connection, annotation_prefixes: Sequence[str]) -> list[Manifest]:
+    manifests: list[Manifest] = []
+    forbidden: list[Kind] = []
+    for kind in KINDS:
+        try:
+            manifests += await _read_pages(connection, kind, annotation_prefixes)
+        except ApiError as error:
+            if error.status not in (403, 404) or (error.not_found and kind.resource.api_version == "v1"):
+                raise
+            if error.status == 403 and await _is_served(connection, kind):
+                forbidden.append(kind)
+    names = ", ".join(kind.resource.name for kind in forbidden)
+    if not all(kind.only_for_defaults for kind in forbidden):
+        raise InputError(f"cannot read the cluster: this user needs the permission to list, in all namespaces: {names}")
+    if forbidden:
+        log.warning("Without the permission to list these, new pods get no defaults from them", resources=names)
+    return manifests
+
+
+async def _read_pages(connection: Connection, kind: Kind, annotation_prefixes: Sequence[str]) -> list[Manifest]:
+    manifests: list[Manifest] = []
+    query: dict[str, object] = {"limit": PAGE_SIZE}
+    while True:
+        page = msgspec.json.decode(await connection.request("GET", path_of(kind.resource), query=query), type=_Page)
+        manifests += [kind.stripped(each, annotation_prefixes) for each in page.items or ()]
+        if not (token := page.metadata.get("continue")):
+            return manifests
+        query["continue"] = token
+
+
+async def _is_served(connection: Connection, kind: Kind) -> bool:
+    """The server checks permission first, so it also forbids kinds that it has never heard of."""
+    try:
+        answer = await connection.request("GET", path_of(kind.resource).rpartition("/")[0])
+    except ApiError as error:
+        return not error.not_found
+    return any(each.name == kind.resource.plural for each in msgspec.json.decode(answer, type=_Discovery).resources)

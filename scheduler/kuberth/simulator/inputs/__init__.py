@@ -1,0 +1,75 @@
+"""From the files that users have to the objects that a cluster would hold once they were applied."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kuberth.simulator.inputs.budgets import with_status
+from kuberth.simulator.inputs.catalog import Catalog, located
+from kuberth.simulator.inputs.claims import add_claims
+from kuberth.simulator.inputs.defaults import defaulted
+from kuberth.simulator.inputs.documents import STDIN, Document, read_documents
+from kuberth.simulator.inputs.pod_defaults import admitted
+from kuberth.simulator.inputs.shapes import KNOWN_KINDS, check_shape
+from kuberth.simulator.inputs.workloads import Controllers
+from kuberth.simulator.store import Manifest
+
+__all__ = ["STDIN", "Inputs", "read_inputs"]
+
+
+@dataclass
+class Inputs:
+    manifests: list[Manifest] = field(default_factory=list)
+    """Each has a UID, and pods come last. They share parts, so change only copies."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many objects there were of each kind that is not known."""
+    custom: list[Manifest] = field(default_factory=list)
+    """The skipped objects that a plugin could watch."""
+    scheduler_config: Document | None = None
+    """The KubeSchedulerConfiguration of a kube-scheduler-simulator export."""
+    notes: list[str] = field(default_factory=list)
+    """What may surprise the user."""
+
+
+def read_inputs(paths: Sequence[Path], *, beside: Sequence[Manifest] = ()) -> Inputs:
+    """Read files, folders and `-`, apply defaults, and expand workloads to pods. Raises InputError.
+
+    `beside` is a cluster already read. It counts for defaults and for the pods that workloads have already.
+    Of its objects, only those that the files name again are in the result, as changed by the files.
+    """
+    inputs, catalog = Inputs(), Catalog(beside)
+    for document in read_documents(paths):
+        _sort_into(inputs, catalog, document)
+    for manifest in catalog.own():
+        with located(catalog.origin(manifest)):
+            catalog.put(defaulted(manifest, catalog))
+
+    inputs.notes += Controllers(catalog).create_pods()
+    for pod in catalog.own("Pod"):
+        with located(catalog.origin(pod)):
+            catalog.put(add_claims(admitted(pod, catalog), catalog))
+    for budget in catalog.own("PodDisruptionBudget"):
+        catalog.put(with_status(budget, catalog))
+    for namespace in sorted({each["metadata"].get("namespace", "") for each in catalog.own()} - {""}):
+        if catalog.get("Namespace", namespace) is None:
+            catalog.put(defaulted({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}, catalog))
+
+    inputs.manifests = sorted(catalog.own(), key=lambda manifest: manifest["kind"] == "Pod")
+    return inputs
+
+
+def _sort_into(inputs: Inputs, catalog: Catalog, document: Document) -> None:
+    manifest = document.value
+    api_version, kind = manifest["apiVersion"], manifest["kind"]
+    if known := KNOWN_KINDS.get((api_version, kind)):
+        with located(document.origin):
+            check_shape(manifest, known)
+        catalog.apply(manifest, document.origin, namespaced=known.namespaced)
+    elif document.is_exported_config:
+        inputs.scheduler_config = document
+    else:
+        known_in_another_version = any(kind == name for _, name in KNOWN_KINDS)
+        inputs.skipped[f"{kind} ({api_version})" if known_in_another_version else kind] += 1
+        if not known_in_another_version and document.name:
+            inputs.custom.append(manifest)
