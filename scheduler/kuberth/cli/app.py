@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from kuberth.cli import config, demo, plugins, run
+from kuberth.cli import config, demo, explain, plugins, run
 from kuberth.config.errors import InputError
 from kuberth.daemon.logs import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
+app.command()(explain.explain)
 app.command()(demo.demo)
 app.command()(plugins.plugins)
 app.add_typer(config.app, name="config")

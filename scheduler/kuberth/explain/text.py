@@ -9,6 +9,7 @@ from kuberth.explain.wording import counted, some_of
 
 _WIDTH = 110
 _MAX_ROWS = 20
+_NO_MORE = "has no obstacle of its own"
 
 
 def render(report: Explanation) -> str:
@@ -70,14 +71,15 @@ def _reasons(report: Explanation) -> Iterator[str]:
 
 
 def _nearest_misses(report: Explanation) -> Iterator[str]:
-    """Not where all that they would say is a reason that holds for every node."""
-    universal = {each.reason for each in report.reasons if len(each.nodes) == report.node_count}
-    if any(obstacle not in universal for miss in report.nearest_misses for obstacle in miss.obstacles):
-        rows = [
-            ["" if position else miss.node, obstacle.removeprefix("node(s) ")]
-            for miss in report.nearest_misses
-            for position, obstacle in enumerate(miss.obstacles)
-        ]
+    """Without the reasons that are about the pod as a whole, which would only be repeated for each node."""
+    whole = {
+        each.reason for each in report.reasons if each.point == "PreFilter" and len(each.nodes) == report.node_count
+    }
+    rows = []
+    for miss in report.nearest_misses:
+        own = [each.removeprefix("node(s) ") for each in miss.obstacles if each not in whole]
+        rows += [["" if position else miss.node, each] for position, each in enumerate(own or [_NO_MORE])]
+    if any(obstacle != _NO_MORE for _, obstacle in rows):
         yield from _table(rows)
 
 

@@ -1,0 +1,82 @@
+"""`kuberth explain`."""
+
+import json
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+
+from kuberth.cli.loading import load_config, load_plugins, start_up_failure
+from kuberth.cli.options import NodeSelector, PluginSources
+from kuberth.config.errors import InputError
+from kuberth.config.loading import ConfigLoader
+from kuberth.daemon.logs import configure_logging, printable
+from kuberth.framework import PluginError
+
+
+def explain(
+    pod: Annotated[str | None, typer.Argument(metavar="[POD]", help="A pod of any scheduler, placed or not.")] = None,
+    filename: Annotated[
+        list[Path] | None,
+        typer.Option("-f", "--filename", metavar="FILE", help="Ask about workloads not yet submitted. - is stdin."),
+    ] = None,
+    namespace: Annotated[
+        str, typer.Option("-n", "--namespace", metavar="NAME", help="The default is the kubeconfig context's.")
+    ] = "",
+    snapshot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read the cluster from a file or folder, not from its server.")
+    ] = None,
+    kubeconfig: Annotated[
+        str, typer.Option(metavar="FILE", help="Otherwise: KUBECONFIG, the pod's service account, ~/.kube/config.")
+    ] = "",
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The KubeSchedulerConfiguration to answer with.")
+    ] = None,
+    plugin: PluginSources = None,
+    node_selector: NodeSelector = "",
+    output: Annotated[Literal["text", "json"], typer.Option("-o", "--output")] = "text",
+) -> None:
+    """Say why a pod is pending and what to change, or which nodes suit it best. Nothing is written to the cluster."""
+    from kuberth.explain import inquiry, sources, subjects, text  # the other commands start faster without
+
+    if (pod is None) == (not filename):
+        raise InputError("name either a pod, or manifests with -f")
+    configure_logging("error", "text")
+    registry, own = load_plugins(plugin)
+    # Nothing is scheduled, so kube-scheduler's own configuration is welcome.
+    loaded = load_config(ConfigLoader(registry, True, node_selector), config, own)
+    for warning in loaded.warnings:
+        _warn(warning)
+    if not namespace:
+        with suppress(*([InputError] if snapshot and not kubeconfig else [])):  # a snapshot needs no kubeconfig
+            namespace = sources.context_namespace(kubeconfig)
+    namespace = namespace or "default"
+
+    manifests = sources.read_cluster(snapshot, kubeconfig)
+    if pod is not None:
+        asked = [subjects.existing_pod(manifests, namespace, pod.removeprefix("pod/").removeprefix("pods/"))]
+    else:
+        submitted = sources.read_submitted(filename or (), namespace, manifests)
+        for note in submitted.notes:
+            _warn(note)
+        if not (asked := subjects.workloads(submitted.manifests)):
+            hint = "; to ask about a changed template, give the workload another name" if submitted.notes else ""
+            hint += f"; these kinds are not known: {', '.join(submitted.skipped)}" if submitted.skipped else ""
+            raise InputError(f"this would add no pods to the cluster{hint}", ", ".join(map(str, filename or ())))
+        manifests += [*submitted.custom, *submitted.manifests]
+
+    try:
+        explanations = inquiry.explain(loaded, manifests, asked)
+    except PluginError as error:
+        raise start_up_failure(error) from None
+    if output == "json":  # in ASCII, so that no control character reaches a terminal
+        print(json.dumps({"explanations": msgspec.to_builtins(explanations)}, indent=2))
+    else:
+        print("\n\n---\n\n".join(map(text.render, explanations)))
+
+
+def _warn(message: str) -> None:
+    print(printable(f"warning: {message}"), file=sys.stderr)
