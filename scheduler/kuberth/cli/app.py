@@ -6,13 +6,15 @@ from typing import Annotated
 
 import typer
 
-from kuberth.cli import config, demo, explain, plugins, run
+from kuberth.cli import config, demo, explain, plugins, run, simulate, snapshot
 from kuberth.config.errors import InputError
 from kuberth.daemon.logs import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run.run)
 app.command()(explain.explain)
+app.command()(simulate.simulate)
+app.command()(snapshot.snapshot)
 app.command()(demo.demo)
 app.command()(plugins.plugins)
 app.add_typer(config.app, name="config")

@@ -64,6 +64,9 @@ class Store:
         sink.changed([resource.decode(msgspec.json.encode(each)) for each in listed])
         sink.list_ended()
 
+    def is_watched(self, kind: str) -> bool:
+        return bool(self._watches[kind])
+
     def _put_or_finalize(self, deleted: Manifest) -> Manifest:
         if deleted["metadata"].get("finalizers"):
             return self._put(deleted)

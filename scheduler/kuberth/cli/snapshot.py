@@ -1,0 +1,39 @@
+"""`kuberth snapshot`."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kuberth.config.errors import InputError
+from kuberth.daemon.logs import configure_logging
+
+
+def snapshot(
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Otherwise, standard output.")] = None,
+    kubeconfig: Annotated[
+        str, typer.Option(metavar="FILE", help="Otherwise: KUBECONFIG, the pod's service account, ~/.kube/config.")
+    ] = "",
+    keep_annotation: Annotated[
+        list[str] | None, typer.Option(metavar="PREFIX", help="Also keep these annotations, for your own plugins.")
+    ] = None,
+) -> None:
+    """Save what scheduling reads of a live cluster, as JSON for `simulate` and `explain`. It only reads."""
+    from kuberth.kube.snapshot import read_live  # the other commands start faster without
+
+    configure_logging("warning", "text")
+    manifests = read_live(kubeconfig, annotation_prefixes=keep_annotation or ())
+    items = ",\n".join(json.dumps(each, separators=(",", ":")) for each in manifests)  # one a line, for grep and diff
+    text = f'{{"apiVersion":"v1","kind":"List","items":[\n{items}\n]}}\n'
+    if file is None or file == Path("-"):
+        sys.stdout.write(text)
+    else:
+        try:
+            file.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise InputError(error.strerror or str(error), str(file)) from None
+    kinds = Counter(each["kind"] for each in manifests)
+    print(f"saved {len(manifests):,} objects; nodes: {kinds['Node']:,}, pods: {kinds['Pod']:,}", file=sys.stderr)

@@ -1,0 +1,103 @@
+"""What came of a run, and the words and numbers that every form of report shares."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from kuberth.simulator.usage import NodeUsage, ResourceUsage
+
+UNMOVED = "on this node already"
+
+
+class PodOutcome(NamedTuple):
+    namespace: str
+    name: str
+    node: str | None
+    message: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Preemption(NamedTuple):
+    victim: str
+    preemptor: str
+    node: str
+
+
+@dataclass(frozen=True)
+class Outcome:
+    label: str
+    pods: list[PodOutcome]
+    preemptions: list[Preemption]
+    nodes: list[NodeUsage]
+    resources: dict[str, ResourceUsage]
+    skipped: dict[str, int]
+
+    @property
+    def placed(self) -> list[PodOutcome]:
+        return [each for each in self.pods if each.node and each.message != UNMOVED]
+
+    @property
+    def pending(self) -> list[PodOutcome]:
+        return [each for each in self.pods if not each.node]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        placed, pending = len(self.placed), len(self.pending)
+        return {
+            "placed": placed,
+            "pending": pending,
+            "unmoved": len(self.pods) - placed - pending,
+            "preempted": len(self.preemptions),
+            "nodes": len(self.nodes),
+            "nodesInUse": sum(bool(each.requested) for each in self.nodes),
+        }
+
+    def pending_by_reason(self) -> list[tuple[str, list[str]]]:
+        """The commonest first."""
+        groups: dict[str, list[str]] = {}
+        for pod in self.pending:
+            groups.setdefault(pod.message, []).append(pod.key)
+        return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+    def to_json(self) -> dict[str, Any]:
+        summary = {
+            **self.counts,
+            "preemptions": [each._asdict() for each in self.preemptions],
+            "resources": {name: each._asdict() for name, each in self.resources.items()},
+            "skipped": self.skipped,
+        }
+        return {"pods": [each._asdict() for each in self.pods], "summary": summary}
+
+
+def comparison(outcomes: Sequence[Outcome]) -> list[list[str]]:
+    """Rows of a measure and its value in each outcome."""
+    titles = {"placed": "Pods placed", "pending": "Pods pending", "preempted": "Pods preempted"}
+    titles |= {"nodesInUse": "Nodes in use"}
+    counts = [each.counts for each in outcomes]
+    rows = [[title, *(f"{each[key]:,}" for each in counts)] for key, title in titles.items()]
+    for name in Counter(name for each in outcomes for name in each.resources):
+        usages = [each.resources.get(name, ResourceUsage(0, 0, 0)) for each in outcomes]
+        rows.append([f"{name} requested", *(f"{share(each.requested, each.allocatable):.1%}" for each in usages)])
+        rows.append([f"{name} stranded", *(f"{share(each.stranded, each.allocatable):.1%}" for each in usages)])
+    return rows
+
+
+def share(amount: int, total: int) -> float:
+    return amount / total if total else 0.0
+
+
+def amount_text(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        power, unit = (40, "Ti") if amount >= 2**40 else (30, "Gi") if amount >= 2**30 else (20, "Mi")
+        return f"{amount / 2**power:,.1f}".removesuffix(".0") + unit if amount else "0"
+    return f"{amount:,}"
+
+
+def some(names: Sequence[str], limit: int = 3) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")

@@ -1,0 +1,144 @@
+"""One configuration places one set of objects, until nothing more will happen."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from kuberth.simulator.inputs import Inputs
+from kuberth.simulator.outcome import UNMOVED, Outcome, PodOutcome, Preemption
+from kuberth.simulator.patches import patched
+from kuberth.simulator.replacement import replace
+from kuberth.simulator.simulation import Simulation
+from kuberth.simulator.store import Manifest, has_finished
+from kuberth.simulator.usage import node_usage, resource_usage
+from kuberth.simulator.what_if import CORDON, is_drained
+
+_PATIENCE_WITH_RETRIES = 60.0
+_PATIENCE_WITH_WAITS = 16 * 60.0
+"""Virtual seconds without a placement. Permit may hold a pod for fifteen minutes."""
+_MAX_REPLACEMENTS = 10
+"""Of one pod. Only a plugin that deletes pods in a circle gets there."""
+
+_Key = tuple[str, str]
+
+
+class Run:
+    def __init__(self, simulation: Simulation, inputs: Inputs, drained: set[str]) -> None:
+        self._simulation, self._store, self._engine = simulation, simulation.store, simulation.scheduler.engine
+        self._pods: dict[_Key, Manifest] = {}
+        """Each pod as it was last created."""
+        self._displaced: dict[_Key, str] = {}
+        self._deletions: Counter[_Key] = Counter()
+        self._lost: set[_Key] = set()
+        self._inputs = inputs
+        self._load(inputs.manifests)
+        self._drain(drained)
+        self.backlog = sum(not pod["spec"].get("nodeName") for pod in self._pods.values())
+
+    @property
+    def attempts(self) -> int:
+        """Roughly. Another thread may ask."""
+        return len(self._simulation.port.recorded.events)
+
+    def finish(self, label: str) -> Outcome:
+        self._wait_out()
+        while self._replace_deleted():
+            self._wait_out()
+        return self._outcome(label)
+
+    def _load(self, manifests: Sequence[Manifest]) -> None:
+        for manifest in manifests:
+            if manifest["kind"] != "Pod":
+                self._store.create(manifest)
+        for manifest in {(each["kind"], *_key(each)): each for each in self._inputs.custom}.values():
+            if self._store.is_watched(manifest["kind"]):
+                self._store.create(manifest)
+        pods = [each for each in manifests if each["kind"] == "Pod" and not has_finished(each)]
+        not_created_yet = "9"
+        for pod in sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", not_created_yet)):
+            if "deletionTimestamp" not in pod["metadata"]:  # kubelets stop pods in no time here
+                self._pods[_key(pod)] = self._store.create(self._prepared(pod))
+
+    def _prepared(self, pod: Manifest) -> Manifest:
+        patch: Manifest = {}
+        if pod["metadata"].get("finalizers"):
+            patch["metadata"] = {"finalizers": None}  # nothing here would lift them
+        if pod["spec"]["schedulerName"] not in self._engine.profiles:
+            patch["spec"] = {"schedulerName": self._engine.config.profiles[0].name}
+        if not pod["spec"].get("nodeName") and "conditions" in pod["status"]:
+            patch["status"] = {"conditions": None}  # another scheduler's verdict
+        return patched(pod, patch) if patch else pod
+
+    def _drain(self, nodes: set[str]) -> None:
+        for name in sorted(nodes):
+            taints = [*self._store.get("Node", name).get("spec", {}).get("taints", ()), CORDON]
+            self._store.patch("Node", name, {"spec": {"unschedulable": True, "taints": taints}})
+        for (namespace, name), pod in self._pods.items():
+            if nodes and is_drained(pod, nodes):
+                self._store.delete("Pod", name, namespace)
+                self._displaced[namespace, name] = f"drained from {pod['spec']['nodeName']}"
+        self._replace_deleted()
+
+    def _wait_out(self) -> None:
+        simulation, engine, clock = self._simulation, self._engine, self._simulation.clock
+        simulation.settle()
+        fewest, last_placement = len(engine.queue.pods), clock.monotonic()
+        while True:
+            is_waiting = bool(len(simulation.scheduler.bindings.tasks) or len(engine.background))
+            if not is_waiting and engine.queue.next_backoff_end() == math.inf:
+                return
+            if clock.next_due > last_placement + (_PATIENCE_WITH_WAITS if is_waiting else _PATIENCE_WITH_RETRIES):
+                return
+            simulation.advance(clock.next_due - clock.monotonic() + 1e-9)
+            if len(engine.queue.pods) < fewest:
+                fewest, last_placement = len(engine.queue.pods), clock.monotonic()
+
+    def _replace_deleted(self) -> bool:
+        """Whether any pod had gone."""
+        gone = self._pods.keys() - map(_key, self._store.items("Pod")) - self._lost
+        for namespace, name in sorted(gone):
+            key = namespace, name
+            self._deletions[key] += 1
+            if self._deletions[key] <= _MAX_REPLACEMENTS and replace(self._pods[key], self._store):
+                self._pods[key] = self._store.get("Pod", name, namespace)
+            else:
+                self._lost.add(key)
+        return bool(gone)
+
+    def _outcome(self, label: str) -> Outcome:
+        preemptions, displaced = [], dict.fromkeys(self._deletions, "deleted by a plugin") | self._displaced
+        for event in self._simulation.port.recorded.events:
+            if event.reason == "Preempted" and event.related is not None:
+                left = event.note.rpartition(" ")[2]
+                preemptions.append(Preemption(f"{event.namespace}/{event.name}", event.related.key, left))
+                displaced[event.namespace, event.name] = f"preempted from {left} by {event.related.key}"
+
+        pods = []
+        for key in sorted(self._pods):
+            if key in self._lost:
+                pods.append(PodOutcome(*key, None, f"{displaced[key]}, and no controller replaces it"))
+                continue
+            pod = self._store.get("Pod", key[1], key[0])
+            node = pod["spec"].get("nodeName") or None
+            message = UNMOVED if self._pods[key]["spec"].get("nodeName") else displaced.get(key, "")
+            pods.append(PodOutcome(*key, node, message if node else _why_pending(pod)))
+
+        cache = self._engine.cache
+        placed = [pod for uid, pod in cache.pods.items() if uid not in cache.assumed]
+        nodes = node_usage(self._store.items("Node"), placed)
+        resources = resource_usage(nodes, placed + [queued.pod for queued in self._engine.queue.pods.values()])
+        skipped = {kind: count for kind, count in self._inputs.skipped.items() if not self._store.is_watched(kind)}
+        return Outcome(label, pods, preemptions, nodes, resources, dict(sorted(skipped.items())))
+
+
+def _key(manifest: Manifest) -> _Key:
+    return str(manifest["metadata"].get("namespace", "")), manifest["metadata"]["name"]
+
+
+def _why_pending(pod: Manifest) -> str:
+    for condition in pod["status"].get("conditions", ()):
+        if condition["type"] == "PodScheduled" and condition.get("message"):
+            return str(condition["message"])
+    if gates := [each.get("name", "") for each in pod["spec"].get("schedulingGates", ())]:
+        return f"waiting for scheduling gates: {', '.join(gates)}"
+    return "a plugin holds it back, before the queue or before its binding"

@@ -1,0 +1,69 @@
+"""How full the nodes are, and how much of what is free no pod can use."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kuberth.framework import PodInfo
+from kuberth.objects.quantity import in_scheduling_units, in_thousandths
+from kuberth.simulator.store import Manifest
+
+
+class NodeUsage(NamedTuple):
+    name: str
+    cordoned: bool
+    allocatable: dict[str, int]
+    requested: dict[str, int]
+
+
+class ResourceUsage(NamedTuple):
+    """Over the nodes that are not cordoned. Amounts are millicores, bytes or units."""
+
+    allocatable: int
+    requested: int
+    stranded: int
+    """Free, but on nodes with too little of something for every pod that asks for this resource."""
+
+
+def node_usage(nodes: Sequence[Manifest], placed: Iterable[PodInfo]) -> list[NodeUsage]:
+    by_name = {}
+    for node in nodes:
+        name, cordoned = node["metadata"]["name"], node.get("spec", {}).get("unschedulable", False)
+        allocatable = in_scheduling_units(in_thousandths(node.get("status", {}).get("allocatable", {})))
+        by_name[name] = NodeUsage(name, cordoned, allocatable, {})
+    for pod in placed:
+        if usage := by_name.get(pod.node_name):
+            for resource, amount in (*pod.requests.items(), ("pods", 1)):
+                usage.requested[resource] = usage.requested.get(resource, 0) + amount
+    return list(by_name.values())
+
+
+def resource_usage(nodes: Sequence[NodeUsage], pods: Collection[PodInfo]) -> dict[str, ResourceUsage]:
+    """For cpu, memory and pod slots, and whatever else a pod asks for."""
+    nodes = [each for each in nodes if not each.cordoned]
+    # No more of a DaemonSet's pods will come, so the gaps that they would fit are of no use.
+    roaming = (pod for pod in pods if (owner := pod.metadata.controller) is None or owner.kind != "DaemonSet")
+    shapes = [dict(shape, pods=1) for shape in {tuple(pod.requests.items()) for pod in roaming}]
+    asked = {name for pod in pods for name, amount in pod.requests.items() if amount}
+    resources = ["cpu", "memory", *sorted(asked - {"cpu", "memory", "pods"}), "pods"]
+    free = {
+        name: np.array(
+            [max(each.allocatable.get(name, 0) - each.requested.get(name, 0), 0) for each in nodes], np.int64
+        )
+        for name in resources
+    }
+    usable: dict[str, np.ndarray] = {}
+    for shape in shapes:
+        wanted = [name for name, amount in shape.items() if amount]
+        fits = np.logical_and.reduce([free[name] >= shape[name] for name in wanted])
+        for name in wanted:
+            usable[name] = usable.get(name, False) | fits
+    return {
+        name: ResourceUsage(
+            allocatable=sum(each.allocatable.get(name, 0) for each in nodes),
+            requested=sum(each.requested.get(name, 0) for each in nodes),
+            stranded=sum(free[name][~usable[name]].tolist()) if name in usable else 0,
+        )
+        for name in resources
+    }
