@@ -4,6 +4,7 @@ import contextlib
 
 from kuberth.framework import ApiError
 from kuberth.sandbox.client import Client
+from kuberth.sandbox.manifests import pod
 from tests.support.waiting import eventually
 
 
@@ -18,6 +19,8 @@ class Cluster(Client):
     def create(self, manifest):
         created = super().create(manifest)
         self._created.append((manifest["kind"], created["metadata"]["name"], created["metadata"].get("namespace")))
+        if manifest["kind"] == "PriorityClass":
+            eventually(lambda: self._admits(manifest["metadata"]["name"]), "admission's cache to have the class")
         return created
 
     def add(self, *manifests):
@@ -51,15 +54,22 @@ class Cluster(Client):
         return eventually(found, f"a {reason} event about {name} with {containing!r}")
 
     def clean_up(self):
-        for namespace in {pod["metadata"]["namespace"] for pod in self.items("Pod")}:
+        for namespace in {each["metadata"]["namespace"] for each in self.items("Pod")}:
             self.delete_all("Pod", namespace)
         for kind, name, namespace in reversed(self._created):
             if kind != "Pod":
                 self._remove(kind, name, namespace)
-        for pod in self.items("Pod"):
-            self._remove("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+        for left in self.items("Pod"):
+            self._remove("Pod", left["metadata"]["name"], left["metadata"]["namespace"])
         for namespace in {event["metadata"]["namespace"] for event in self.items("Event")}:
             self.delete_all("Event", namespace)
+
+    def _admits(self, priority_class):
+        try:
+            self.request("POST", f"{self.path('Pod')}?dryRun=All", pod("probe", priorityClassName=priority_class))
+        except ApiError as error:
+            return "no PriorityClass" not in str(error)
+        return True
 
     def _remove(self, kind, name, namespace):
         """There are no controllers here to lift finalizers."""

@@ -62,7 +62,8 @@ class Inventory:
         self.holders: Counter[DeviceId] = Counter()
         """How many claims have each device. It includes devices that no slice lists at the moment."""
         self._slices: dict[PoolId, dict[str, ResourceSlice]] = {}
-        self._changed_pools: set[PoolId] = set()
+        self._changed_pools: dict[PoolId, None] = {}
+        """Ordered, as `touched` is below, so that the same history gives the same devices in every process."""
         self._reaches_of: dict[PoolId, list[Reach]] = {}
         self._places: dict[DeviceId, tuple[Site, int]] = {}
         self._spare_sites: list[Site] = []
@@ -87,12 +88,12 @@ class Inventory:
                 self.versions[site.slot] = next(self._ticks)
 
     def refresh(self) -> None:
-        touched: set[Reach] = set()
+        touched: dict[Reach, None] = {}
         while self._changed_pools:
-            pool = self._changed_pools.pop()
+            pool, _ = self._changed_pools.popitem()
             for reach in self._reaches_of.pop(pool, ()):
                 del self.sites[reach].pools[pool]
-                touched.add(reach)
+                touched[reach] = None
             if not self._slices[pool]:
                 del self._slices[pool]
                 continue
@@ -100,7 +101,7 @@ class Inventory:
             self._reaches_of[pool] = list(by_reach)
             for reach, devices in by_reach.items():
                 (self.sites.get(reach) or self._new_site(reach)).pools[pool] = devices, complete
-                touched.add(reach)
+                touched[reach] = None
         # In two passes, since a device may have moved from one site to another.
         for reach in touched:
             for device in self.sites[reach].devices:
@@ -110,7 +111,7 @@ class Inventory:
 
     def _slices_of(self, member: ResourceSlice) -> dict[str, ResourceSlice]:
         pool = member.spec.driver, member.spec.pool.name
-        self._changed_pools.add(pool)
+        self._changed_pools[pool] = None
         return self._slices.setdefault(pool, {})
 
     def _new_site(self, reach: Reach) -> Site:

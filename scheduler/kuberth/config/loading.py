@@ -103,8 +103,8 @@ class ConfigLoader:
 
     def _disabled_but_unknown(self, settings: KubeSchedulerConfiguration) -> Iterator[str]:
         """Not an error, because files written for older releases disable plugins that are long gone."""
-        known = self.registry.names
         for position, profile in enumerate(settings.profiles):
+            known = self.registry.names | {each.name for each in profile.plugin_config}  # a guest has any name
             for point in ("multiPoint", *EXTENSION_POINTS):
                 for ref in profile.plugins.at(point).disabled:
                     if ref.name != "*" and ref.name not in known:

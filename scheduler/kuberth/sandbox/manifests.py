@@ -13,6 +13,7 @@ def node(
     *,
     zone: str = "",
     labels: Mapping[str, str] | None = None,
+    annotations: Mapping[str, str] | None = None,
     resources: Mapping[str, str] | None = None,
     **spec: Any,
 ) -> Manifest:
@@ -22,7 +23,7 @@ def node(
     return {
         "apiVersion": "v1",
         "kind": "Node",
-        "metadata": {"name": name, "labels": {**topology, **(labels or {})}},
+        "metadata": {"name": name, "labels": {**topology, **(labels or {})}, "annotations": dict(annotations or {})},
         "spec": spec,
         "status": {"capacity": capacity, "allocatable": capacity, "conditions": [{"type": "Ready", "status": "True"}]},
     }
