@@ -1,16 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-monitoring parity lint bench soak
+.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
 
 test: .venv/.installed ## Run the tests. ARGS go to pytest
-	$(BIN)/pytest -m 'not prometheus' --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -m 'not browser and not prometheus' --numprocesses 3 --dist loadfile $(ARGS)
 
 test-monitoring: .venv/.installed ## Run the tests that need prometheus and promtool on PATH
 	$(BIN)/pytest -m prometheus tests/integration/chart
+
+test-browser: .venv/.installed ## Run the tests that need chromium on PATH
+	$(BIN)/pytest -m browser tests/integration/test_simulate_page.py
 
 parity: .venv/.installed ## Compare 20,000 decisions with kube-scheduler's
 	PARITY_DECISIONS=$${PARITY_DECISIONS:-20000} $(BIN)/pytest tests/parity --capture=tee-sys $(ARGS)
@@ -23,6 +26,9 @@ lint: .venv/.installed
 
 bench: .venv/.installed ## Race kube-scheduler. ARGS go to `python -m benchmarks`
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-simulator: .venv/.installed ## Time the simulator on the GPU cluster trace. ARGS='--trace FOLDER'
+	$(BIN)/python -m benchmarks.simulator $(ARGS)
 
 soak: .venv/.installed ## Churn 100,000 pods, and check that memory levels off
 	$(BIN)/python -m benchmarks.soak $(ARGS)

@@ -293,7 +293,7 @@ def _check_types(value: Any, shapes: tuple[type, ...], path: str) -> None:
 def _bad_quantities(value: Any) -> Iterator[tuple[str, str]]:
     """Paths and problems. A path is built on the way out, since nearly every object has none."""
     for key, each in value.items() if type(value) is dict else enumerate(value):
-        if key in _RESOURCE_LISTS and type(each) is dict:
+        if key in _RESOURCE_LISTS and type(each) is dict and "podFixed" not in each:  # as in a RuntimeClass
             for name, quantity in each.items():
                 if problem := _quantity_problem(str(quantity)):
                     yield f".{key}.{name}", problem
