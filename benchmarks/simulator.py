@@ -1,7 +1,7 @@
 """`make bench-simulator`: the simulator beside kube-scheduler on the trace, and then alone on ten times as much."""
 
 import json
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -37,14 +37,28 @@ def simulate(workload: Workload) -> Simulated:
         with report.open("wb") as output:
             started = time.monotonic()
             process = subprocess.Popen([sys.executable, "-m", "kuberth", "simulate", inputs, "-ojson"], stdout=output)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
+            peak = _peak_mib_at_exit(process, started + MAX_SECONDS)
+            seconds = time.monotonic() - started
         if process.returncode:
             sys.exit(f"kuberth simulate exited with {process.returncode}")
         nodes = {pod["name"]: pod["node"] for pod in json.loads(report.read_bytes())["pods"]}
     pods = [pod | {"spec": pod["spec"] | {"nodeName": nodes[pod["metadata"]["name"]]}} for pod in workload.backlog]
     audit(workload.cluster, pods)
-    return Simulated(sum(map(bool, nodes.values())), seconds, usage.ru_maxrss / 1024)
+    return Simulated(sum(map(bool, nodes.values())), seconds, peak)
+
+
+def _peak_mib_at_exit(process: subprocess.Popen[bytes], deadline: float) -> float:
+    """Polled, since the figure that `wait4` gives starts from this process's own size."""
+    peak = 0.0
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            process.kill()
+            process.wait()
+            sys.exit(f"kuberth simulate was stopped after {MAX_SECONDS} s, at {peak:,.0f} MiB")
+        for kib in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak = int(kib) / 1024
+        time.sleep(0.02)
+    return peak
 
 
 def main(

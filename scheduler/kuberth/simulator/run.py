@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from kuberth.config.errors import InputError
+from kuberth.framework import ApiError
 from kuberth.simulator.inputs import Inputs
 from kuberth.simulator.outcome import UNMOVED, Outcome, PodOutcome, Preemption
 from kuberth.simulator.patches import patched
@@ -47,12 +49,14 @@ class Run:
         return self._outcome(label)
 
     def _load(self, manifests: Sequence[Manifest]) -> None:
-        for manifest in manifests:
-            if manifest["kind"] != "Pod":
-                self._store.create(manifest)
-        for manifest in {(each["kind"], *_key(each)): each for each in self._inputs.custom}.values():
-            if self._store.is_watched(manifest["kind"]):
-                self._store.create(manifest)
+        custom = {(each["apiVersion"], each["kind"], *_key(each)): each for each in self._inputs.custom}
+        watched = [each for each in custom.values() if self._store.is_watched(each["kind"])]
+        try:
+            for manifest in (*manifests, *watched):
+                if manifest["kind"] != "Pod":
+                    self._store.create(manifest)
+        except ApiError as error:
+            raise InputError(f"{error} in another API group, and a simulation can hold only one of them") from None
         pods = [each for each in manifests if each["kind"] == "Pod" and not has_finished(each)]
         not_created_yet = "9"
         for pod in sorted(pods, key=lambda pod: pod["metadata"].get("creationTimestamp", not_created_yet)):

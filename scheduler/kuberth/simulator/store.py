@@ -59,7 +59,8 @@ class Store:
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
         self._watches[resource.kind].append((resource, sink))
-        listed = (each for each in self._objects[resource.kind].values() if not has_finished(each))
+        stored = self._objects[resource.kind].values()
+        listed = (each for each in stored if _is_of(resource, each) and not has_finished(each))
         sink.list_started()
         sink.changed([resource.decode(msgspec.json.encode(each)) for each in listed])
         sink.list_ended()
@@ -82,6 +83,8 @@ class Store:
 
     def _announce(self, manifest: Manifest, *, gone: bool) -> None:
         for resource, sink in self._watches[manifest["kind"]]:
+            if not _is_of(resource, manifest):
+                continue
             decoded = resource.decode(msgspec.json.encode(manifest))
             if gone:
                 sink.deleted(decoded)
@@ -91,6 +94,12 @@ class Store:
 
 def _key(manifest: Manifest) -> tuple[str, str]:
     return manifest["metadata"].get("namespace", ""), manifest["metadata"]["name"]
+
+
+def _is_of(resource: Resource[Any], manifest: Manifest) -> bool:
+    """Two API groups may have a kind of one name, as they have PodGroup."""
+    group: str = manifest.get("apiVersion", resource.api_version).rpartition("/")[0]
+    return group == resource.api_version.rpartition("/")[0]
 
 
 def has_finished(manifest: Manifest) -> bool:

@@ -62,6 +62,7 @@ MISTAKES = [
     (TEXT.replace("node-critical", "node-critcal"), "(DaemonSet logs): priorityClassName: unknown PriorityClass"),
     (TEXT.replace("kind: Job\n", ""), "document 4: kind: every Kubernetes object needs one"),
     (TEXT.replace("  name: report\nspec", "  labels: {}\nspec"), "document 4: metadata.name: every object needs"),
+    ("# nothing", "it is empty"),
     ("just text", "document 1: expected a Kubernetes object"),
     ('{"kind": "Pod",', "line 2, column 1"),
     ("[" * 100_000, "nesting is deeper"),

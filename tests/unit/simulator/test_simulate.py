@@ -133,3 +133,9 @@ def test_a_gpu_is_stranded_on_a_node_whose_cpu_is_gone(tmp_path):
     pods = pod("hog", "4", nodeName="busy"), pod("training", "1", resources={"x/gpu": "1"})
     usage = report(written(tmp_path, *nodes, *pods))["summary"]["resources"]
     assert usage["x/gpu"] == {"allocatable": 8, "requested": 1, "stranded": 4}
+
+
+def test_a_watch_sees_only_the_kind_of_its_own_api_group(tmp_path):
+    (tmp_path / "waits.py").write_text(WAITING_PLUGIN)
+    file = written(tmp_path, node("n"), pod("free"), of_kind("other.example.com/v1", "Hold", "free"))
+    assert report(file, "--plugin", tmp_path / "waits.py")["pods"][0]["node"] == "n"

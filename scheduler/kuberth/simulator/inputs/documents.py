@@ -53,7 +53,9 @@ def read_documents(paths: Sequence[Path]) -> Iterator[Document]:
     for path in paths:
         for file in _files_in(path) if path != STDIN and path.is_dir() else [path]:
             source = "standard input" if file == STDIN else str(file)
-            for number, value in enumerate(_parse(_read(file), source), 1):
+            if not (values := _parse(_read(file), source)) and file == path:
+                raise InputError("it is empty", source)  # as a failed `kubectl get` leaves it, which must not pass CI
+            for number, value in enumerate(values, 1):
                 yield from _objects_in(value, f"{source}: document {number}", {})
 
 
