@@ -25,7 +25,7 @@ from kuberth.framework import (
     ReservePlugin,
     Status,
 )
-from kuberth.objects import NODES, PODS, parse_duration
+from kuberth.objects import NODES, parse_duration
 from kuberth_plugins.dynamic_resources.allocator import MAX_STALL
 from kuberth_plugins.dynamic_resources.demands import ClaimError
 from kuberth_plugins.dynamic_resources.objects import DEVICE_CLASSES, RESOURCE_CLAIMS, RESOURCE_SLICES, ResourceClaim
@@ -84,7 +84,11 @@ class DynamicResources(PreEnqueuePlugin, PreFilterPlugin, FilterPlugin, PostFilt
                 remaining &= ~mask
                 yield mask, Status.unresolvable(reason)
         if len(demand.claims) < len(claims):
-            yield remaining & np.any([self._unavailable(claim, nodes) for claim in claims], axis=0), _NOT_AVAILABLE
+            unavailable = remaining & np.any([self._unavailable(claim, nodes) for claim in claims], axis=0)
+            remaining &= ~unavailable
+            yield unavailable, _NOT_AVAILABLE
+        if not remaining.all():
+            self._store.note_rejected(pod)
 
     def post_filter(self, state: CycleState, pod: PodInfo, statuses: NodeToStatus) -> Status | Awaitable[Status]:
         """Deallocate one claim that keeps the pod off some node, if no other pod uses it."""
@@ -134,8 +138,6 @@ class DynamicResources(PreEnqueuePlugin, PreFilterPlugin, FilterPlugin, PostFilt
             ClusterEvent(RESOURCE_CLAIMS, Action.ALL, self._claim_change_helps),
             ClusterEvent(DEVICE_CLASSES, Action.ADD | Action.UPDATE),
             ClusterEvent(RESOURCE_SLICES, Action.ALL),
-            # Devices that a failed attempt held are freed with no change to any claim.
-            ClusterEvent(PODS, Action.DELETE, lambda pod, old, new: old.uid in self._store.freed_by),
         ]
 
     def _claim_change_helps(self, pod: PodInfo, old: ResourceClaim | None, new: ResourceClaim | None) -> bool:
@@ -143,10 +145,8 @@ class DynamicResources(PreEnqueuePlugin, PreFilterPlugin, FilterPlugin, PostFilt
             own = {claim.metadata.uid for claim in self._store.claims_of(pod)}
         except ClaimError:
             return False
-        if old is not None:
-            deallocated = old.status.allocation is not None and (new is None or new.status.allocation is None)
-            if deallocated or old.metadata.uid in self._store.freed_by:
-                return True
+        if old is not None and old.status.allocation is not None and (new is None or new.status.allocation is None):
+            return True
         if new is None or new.metadata.uid not in own:
             return False
         return old is None or old.status != new.status or old.metadata.controller != new.metadata.controller

@@ -3,7 +3,9 @@
 import logging
 import re
 from collections.abc import Callable, Hashable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib import import_module
+from threading import Thread
 from time import thread_time
 from typing import Any
 
@@ -31,7 +33,7 @@ class DeviceSelector:
     """Raises ValueError if the expression is malformed or uses what is not supported."""
 
     def __init__(self, expression: str) -> None:
-        import cel  # it takes longer to import than the rest of the plugins together
+        import cel
 
         logging.getLogger("cel").setLevel(logging.CRITICAL)  # it logs each error that it also raises
         translation = Translation(expression)
@@ -100,6 +102,12 @@ class DeviceSelector:
         self._spent += cost if thread_time() < self._deadline else COST_LIMIT + 1
         if self._spent > COST_LIMIT:
             raise OverflowError
+
+
+@cache
+def import_cel_in_background() -> None:
+    """It takes longer than the rest of the plugins together: too long for a cycle, or for a cluster without devices."""
+    Thread(target=import_module, args=["cel"], name="import-cel").start()
 
 
 @lru_cache(maxsize=256)

@@ -19,6 +19,7 @@ from kuberth_plugins.dynamic_resources.objects import (
     Allocation,
     ResourceClaim,
 )
+from kuberth_plugins.dynamic_resources.selectors import import_cel_in_background
 
 
 @dataclass(slots=True)
@@ -41,14 +42,15 @@ class DeviceStore:
         """By the claim's UID: the pods that are past Reserve, and that it may not list yet."""
         self.releases: dict[str, asyncio.Event] = {}
         """By the pod's UID, while the reservations of a failed attempt are being taken back."""
-        self.freed_by: dict[str, None] = {}
-        """UIDs of the last few pods and claims with which a hold ended unwritten, for the queueing hints."""
+        self._crowded_out: dict[str, PodInfo] = {}
+        """Pods that a hold may have kept off a node. No event tells when one ends unwritten."""
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._vacated: set[str] = set()
         self._gone: frozenset[str] = frozenset()
         """The pods that what-ifs have removed. `_vacated` has the claims that only they used."""
         self._undo: list[Callable[[], None]] | None = None
         self._classes = handle.informer(DEVICE_CLASSES)
+        self._classes.subscribe(lambda old, new: import_cel_in_background())
         self._claims = handle.informer(RESOURCE_CLAIMS)
         self._claims.subscribe(self._on_claim)
         handle.informer(RESOURCE_SLICES).subscribe(self.inventory.on_slice)
@@ -85,6 +87,10 @@ class DeviceStore:
                 raise ClaimError(f"claim {claim.key}: Kuberth does not support devices with bindingConditions")
         return Demand([claim for claim in claims if self.allocation_of(claim) is None], self._classes)
 
+    def note_rejected(self, pod: PodInfo) -> None:
+        if self.holds:
+            self._crowded_out[pod.uid] = pod
+
     def reserve(self, pod: PodInfo, node_name: str) -> list[ResourceClaim]:
         """The pod's claims, which all have an allocation now. Raises ClaimError, and then nothing has changed."""
         claims = self.claims_of(pod)
@@ -95,13 +101,15 @@ class DeviceStore:
         for claim in claims:
             uid = claim.metadata.uid
             self._set_users(uid, self.users.get(uid, frozenset()) | {pod.uid})
+        if self._undo is None:
+            self._crowded_out.pop(pod.uid, None)
         return claims
 
     def leave(self, pod: PodInfo, claim: ResourceClaim) -> None:
         """The pod is in the claim's `reservedFor` now, or has given it up."""
         uid = claim.metadata.uid
         self._set_users(uid, self.users.get(uid, frozenset()) - {pod.uid})
-        self._end_hold_if_settled(claim, pod.uid)
+        self._end_hold_if_settled(claim)
 
     def is_contested(self, claim: ResourceClaim) -> bool:
         """Whether someone else, such as another scheduler, has given a device in the claim's hold to another."""
@@ -142,9 +150,10 @@ class DeviceStore:
                         self._set_vacated(claim, True)
 
     def _on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        """Unreserve comes after the event that wakes other pods, which is too late to free this one's devices."""
+        """Unreserve may be a long time coming, if a PreBind plugin is waiting for something."""
         if self.holds and old is not None and old.spec.resource_claims and (new is None or new.spec.node_name):
             pod = PodInfo(old)
+            self._crowded_out.pop(pod.uid, None)
             with suppress(ClaimError):
                 for name, _ in _claim_names(pod):
                     if claim := self._claims.get(name, pod.namespace):
@@ -156,9 +165,9 @@ class DeviceStore:
             self._count(before, -1)
             self._count(after, 1)
         if claim := new or old:
-            self._end_hold_if_settled(claim, claim.metadata.uid)
+            self._end_hold_if_settled(claim)
 
-    def _end_hold_if_settled(self, claim: ResourceClaim, cause: str) -> None:
+    def _end_hold_if_settled(self, claim: ResourceClaim) -> None:
         uid = claim.metadata.uid
         if (hold := self.holds.get(uid)) is None:
             return
@@ -169,10 +178,12 @@ class DeviceStore:
             if watched.version <= hold.written_over or (allocation is None and uid in self.users):
                 return
         self._set_hold(uid, None)
-        if self._undo is None and (allocation is None or allocation.devices.results != hold.allocation.devices.results):
-            self.freed_by[cause] = None
-            if len(self.freed_by) > 1024:
-                del self.freed_by[next(iter(self.freed_by))]
+        if self._undo is None:
+            if allocation is None or allocation.devices.results != hold.allocation.devices.results:
+                crowded_out, self._crowded_out = self._crowded_out, {}
+                self._handle.activate(crowded_out.values())
+            elif not self.holds:
+                self._crowded_out.clear()
 
     # Every change that a what-if may make goes through one of these.
 

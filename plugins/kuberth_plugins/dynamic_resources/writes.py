@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from kuberth.framework import ApiError, Handle, PodInfo, Status
+from kuberth.objects import PODS
 from kuberth_plugins.dynamic_resources.demands import ClaimError
 from kuberth_plugins.dynamic_resources.objects import FINALIZER, RESOURCE_CLAIMS, Allocation, Consumer, ResourceClaim
 from kuberth_plugins.dynamic_resources.store import DeviceStore, Hold
@@ -129,7 +130,7 @@ class ClaimWriter:
         """An allocation made for this attempt goes too, or it would tie the pod to the node that just failed it."""
         for _ in range(_TRIES):
             claim = await self._reread(reservation.claim)
-            if pod.uid not in claim.consumer_uids:
+            if pod.uid not in claim.consumer_uids or await self._is_bound(pod):
                 return
             others = [each for each in claim.status.reserved_for if each.uid != pod.uid]
             coming = self._store.users.get(claim.metadata.uid, frozenset()) - {pod.uid}
@@ -142,6 +143,16 @@ class ClaimWriter:
             except ApiError as error:
                 if not error.conflict:
                     raise
+
+    async def _is_bound(self, pod: PodInfo) -> bool:
+        """By someone else, or by a Binding that landed late. Its devices are then in use."""
+        try:
+            current = await self._handle.api.get(PODS, pod.namespace, pod.name)
+        except ApiError as error:
+            if error.not_found:
+                return False
+            raise
+        return current.metadata.uid == pod.uid and bool(current.spec.node_name)
 
     async def _fence(self, claim: ResourceClaim, hold: Hold) -> None:
         """Move the claim past the version that an unanswered write named. The watch then ends the hold.

@@ -191,3 +191,17 @@ def test_a_pod_without_claims_starts_no_coroutine(sim):
     plugin, state, plain = DynamicResources(DynamicResourcesArgs(), sim.handle), CycleState(), info(sim, "p")
     assert (plugin.reserve(state, plain, "a"), plugin.pre_bind(state, plain, "a")) == (None, None)
     assert plugin.post_filter(state, plain, None) == Status.unschedulable("no new claims to deallocate")
+
+
+def test_a_device_that_a_recheck_frees_goes_to_the_pod_that_it_kept_out(sim):
+    sim.add(*claimant("first", **WAITS), *claimant("second", tolerations=[{"operator": "Exists"}]))
+    sim.patch("Node", "a", {"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}})
+    allow_all(sim)
+    assert (sim.node_of("first"), sim.node_of("second")) == (None, "a")
+
+
+def test_a_pod_that_another_scheduler_bound_meanwhile_keeps_its_device(sim):
+    sim.add(*claimant("p", labels={"dawdles": "yes", "fails": "yes"}), *claimant("rival"))
+    sim.patch("Pod", "p", {"spec": {"nodeName": "a"}})
+    sim.advance(15)
+    assert (devices_of(sim, "p"), consumers_of(sim, "p"), devices_of(sim, "rival")) == (["a/d0"], ["p"], [])
