@@ -50,8 +50,7 @@ class Binder:
         if self.has_assumed_volumes(pod):
             self._holds.set(pod.uid, ())
             if not self._holds.supposing:
-                crowded_out, self._crowded_out = self._crowded_out, {}
-                self._handle.activate(crowded_out.values())
+                self._wake_crowded_out()
 
     def has_assumed_volumes(self, pod: PodInfo) -> bool:
         return pod.uid in self._holds.by_pod
@@ -63,9 +62,16 @@ class Binder:
             except (BindingError, ApiError) as error:
                 return Status.error(f"binding volumes: {error}")
             self._holds.set(pod.uid, ())
-            if not self._holds.any_for_real:
+            # A claim may have been bound to another volume than the one that was held for it.
+            if any(choice.volume_name in self._storage.free.of for choice in choices):
+                self._wake_crowded_out()
+            elif not self._holds.any_for_real:
                 self._crowded_out.clear()
         return None
+
+    def _wake_crowded_out(self) -> None:
+        crowded_out, self._crowded_out = self._crowded_out, {}
+        self._handle.activate(crowded_out.values())
 
     def pods_using_claim(self, namespace: str, name: str) -> Collection[PodInfo]:
         self._mounts.catch_up(self._handle.nodes)

@@ -210,3 +210,14 @@ def test_the_binder_is_current_after_a_spell_in_which_no_profile_used_it(offline
     reloading.result()
     sim.add(pod_with("p", "one"))
     assert (sim.node_of("p"), volume_of(sim, "one")) == ("b", "w")
+
+
+def test_a_volume_that_its_claim_did_not_use_after_all_goes_to_the_pod_that_it_kept_out(offline):
+    sim = start(offline, Hold)
+    sim.add(pod_with("held", "one"), pod_with("rival", "two"))
+    sim.add(volume("restored", "a", claimRef={"namespace": "default", "name": "one"}))
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    sim.patch("PersistentVolumeClaim", "one", {"metadata": bound, "spec": {"volumeName": "restored"}})
+    allow_all(sim)
+    sim.advance(15)
+    assert (sim.node_of("held"), volume_of(sim, "two")) == ("a", "v")
