@@ -51,6 +51,9 @@ class GuestPlugin(Plugin):
     guest: ClassVar[Guest]
     events: ClassVar[list[ClusterEvent] | None]
 
+    works_per_node = True
+    """So it is asked only about the nodes that earlier filters kept, and only about a sample of a large cluster."""
+
     def __init__(self, args: WebAssemblyArgs, handle: Handle) -> None:
         super().__init__(args, handle)
         self._pool = Pool(lambda: Instance(self.guest, self.name, args, handle), args.max_instances)
@@ -136,16 +139,10 @@ def _note(state: CycleState, change: Change, node: NodeInfo) -> None:
 
 
 class Filter(GuestPlugin, FilterPlugin):
-    def __init__(self, args: WebAssemblyArgs, handle: Handle) -> None:
-        super().__init__(args, handle)
-        # Not on the class, so that a guest still counts as working node by node: it is asked only about
-        # the nodes that earlier filters kept, and only about a sample of a large cluster.
-        vars(self)["filter_nodes"] = self._filter_nodes
-
     def filter(self, state: CycleState, pod: PodInfo, node: NodeInfo) -> Status:
         return self._status_of(self._run("Filter", state, Call("filter", pod, [node.name])))
 
-    def _filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
+    def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterable[Rejection]:
         answer = self._run("Filter", state, Call("filter", pod, nodes.names))
         positions: dict[tuple[int, str], list[int]] = {}
         for position, value in enumerate(answer.values):
@@ -179,9 +176,8 @@ class PreScore(GuestPlugin, PreScorePlugin):
 
 
 class Score(GuestPlugin, ScorePlugin):
-    def __init__(self, args: WebAssemblyArgs, handle: Handle) -> None:
-        super().__init__(args, handle)
-        vars(self)["score_nodes"] = lambda state, pod, nodes: self._scores(state, pod, nodes.names)  # see Filter
+    def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        return self._scores(state, pod, nodes.names)
 
     def score(self, state: CycleState, pod: PodInfo, node: NodeInfo) -> int:
         return int(self._scores(state, pod, [node.name])[0])
