@@ -64,7 +64,7 @@ class HttpExtender:
             raise ExtenderError("filter", self.name, f"it kept node {min(strangers)!r}, which it was not offered")
 
         by_status: dict[Status, list[str]] = {}
-        for name in offered.difference(kept):
+        for name in sorted(offered.difference(kept)):
             if (reason := reply.failed_and_unresolvable_nodes.get(name)) is not None:
                 status = Status.unresolvable(reason)
             elif (reason := reply.failed_nodes.get(name)) is not None:
