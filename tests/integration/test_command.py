@@ -133,6 +133,8 @@ def test_health_and_the_configuration_without_its_secrets(embedded):
     class Hook(PreBindPlugin):
         args: HookArgs
 
+        def pre_bind(self, state, pod, node_name): ...
+
     daemon = embedded(Hook, args={"Hook": {"url": "https://me:hunter2@127.0.0.1/hook", "apiToken": "hunter2"}})
     assert [get(daemon, path) for path in ("/healthz", "/livez", "/readyz")] == [(200, "ok")] * 3
     assert "[+]watch/pods ok\n" in get(daemon, "/readyz?verbose")[1]

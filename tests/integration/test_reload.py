@@ -147,6 +147,8 @@ def test_every_kind_of_bad_content_keeps_the_old_profiles_and_says_why(cluster, 
         def __init__(self, args, handle):
             raise RuntimeError("no licence")
 
+        def filter(self, state, pod, node): ...
+
     cluster.add(config_map(text("kuberth")), node("n1"))
     daemon = following(Broken)
     mistakes = {

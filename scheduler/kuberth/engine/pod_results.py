@@ -16,7 +16,9 @@ from kuberth.framework import MAX_ANNOTATION_BYTES, ApiError
 from kuberth.objects import Pod
 
 _TRIMMED = " ... [trimmed]"
-_KEY = re.compile(r"([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[a-z0-9]([-a-z0-9_.]{0,61}[a-z0-9])?", re.IGNORECASE)
+_DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_PREFIX = rf"(?=[^/]{{1,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/"
+_KEY = re.compile(rf"({_PREFIX})?[a-z0-9]([-a-z0-9_.]{{0,61}}[a-z0-9])?", re.IGNORECASE | re.ASCII)
 
 log = structlog.get_logger()
 
@@ -27,6 +29,7 @@ class _Results:
     values: dict[str, str] = field(default_factory=dict)
     unwritten: bool = False
     writing: bool = False
+    forgotten: bool = False
 
 
 class PodResultWriter:
@@ -42,7 +45,7 @@ class PodResultWriter:
         if not _KEY.fullmatch(key):
             raise ValueError(f"{key!r:.100} is not a valid annotation key")
         results = self.pods.setdefault(pod.metadata.uid, _Results(pod))
-        results.pod = pod
+        results.pod, results.forgotten = pod, False
         results.values[key] = value.encode(errors="replace").decode()
         results.unwritten = True
 
@@ -56,8 +59,11 @@ class PodResultWriter:
         return self.pods[uid].values if uid in self.pods else {}
 
     def forget(self, uid: str) -> None:
-        """A write that has begun still ends."""
-        self.pods.pop(uid, None)
+        """Not before a write that has begun has ended, or a later result could overtake it."""
+        if (results := self.pods.get(uid)) is not None:
+            results.forgotten = True
+            if not results.writing:
+                del self.pods[uid]
 
     async def _write(self, results: _Results) -> None:
         try:
@@ -72,6 +78,8 @@ class PodResultWriter:
                 log.warning("Could not write a pod's results", pod=f"{meta.namespace}/{meta.name}", error=str(error))
         finally:
             results.writing = False
+            if results.forgotten:
+                self.forget(results.pod.metadata.uid)
 
 
 def _fitted(results: Mapping[str, str], existing: Mapping[str, str]) -> dict[str, str]:

@@ -43,6 +43,8 @@ def configure(plugins: Plugins, args: Args | None, config: Document | None) -> t
     """The configuration as a document, and resolved. Raises ValueError."""
     if config is not None and args:
         raise ValueError("pass args or config, not both: a configuration has its args in pluginConfig")
+    if isinstance(plugins, type | str | Path):
+        raise ValueError("plugins must be a list, even of one")
     for each in plugins:
         if not (issubclass(each, Plugin) if isinstance(each, type) else isinstance(each, str | Path)):
             raise ValueError(f"expected a Plugin class, a name or a Path, but found {each!r:.100}")

@@ -41,7 +41,7 @@ def test_the_example_hook_annotates_real_pods_and_waits_say_what_went_wrong(kube
 
 
 def test_a_plugin_that_cannot_start_gives_its_line(kuberth_cluster, tmp_path):
-    source = "from kuberth.framework import *\nclass Mine(FilterPlugin):\n  def __init__(*_):\n    1 / 0\n"
+    source = "from kuberth.framework import *\nclass Mine(ReservePlugin):\n  def __init__(*_):\n    1 / 0\n"
     (file := tmp_path / "cannot_start.py").write_text(source)
     with pytest.raises(SchedulerError, match=rf"plugin 'Mine' could not start: ZeroDivisionError.*\({file}:4\)"):
         kuberth_cluster.run([file])

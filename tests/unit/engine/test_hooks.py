@@ -232,3 +232,36 @@ def test_an_invalid_key_is_the_plugins_fault(offline):
     sim = offline(adding(lambda state: "x", key="not a key"))
     sim.add(node("n"), pod("web"))
     assert "'not a key' is not a valid annotation key" in sim.why_pending("web")
+
+
+@pytest.mark.parametrize("key", ["a..b/c", "a-.b/c", "\N{KELVIN SIGN}ey/\N{LATIN SMALL LETTER LONG S}"])
+def test_a_key_that_would_spoil_the_whole_write_is_refused(offline, key):
+    sim = offline(adding(lambda state: "x", key=key))
+    sim.add(node("n"), pod("web"))
+    assert "is not a valid annotation key" in sim.why_pending("web")
+
+
+def test_the_last_result_wins_though_an_earlier_write_is_slow(offline, monkeypatch):
+    sim = offline(adding(lambda state: "first"))
+    patch_pod_status = sim.port.patch_pod_status
+
+    async def slow_at_first(pod, patch):
+        if "first" in patch["metadata"]["annotations"].values():
+            await sim.clock.sleep(5)
+        return await patch_pod_status(pod, patch)
+
+    monkeypatch.setattr(sim.port, "patch_pod_status", slow_at_first)
+    sim.add(node("n"), pod("web"))
+    sim.call(sim.handle.add_custom_result, "default", "web", "example.com/result", "last")
+    sim.advance(10)
+    assert (annotations(sim), sim.engine.results.pods) == ({"example.com/result": "last"}, {})
+
+
+@pytest.mark.parametrize(
+    ("method", "result"),
+    [("after_filter", False), ("before_pre_filter", "no"), ("after_score", 0.5), ("before_score", Status.skip())],
+)
+def test_a_wrong_result_is_put_down_to_the_hook(offline, method, result):
+    sim = offline(hook("NodeResourcesFit", **{method: lambda *_: result}))
+    sim.add(node("a"), node("b"), pod("web"))
+    assert f'plugin "Hook": TypeError: {method} returned {result!r}, not ' in sim.why_pending("web")

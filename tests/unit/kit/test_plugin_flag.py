@@ -14,7 +14,9 @@ from tests.support import config
 IMPORTS = "from kuberth.framework import *\n"
 
 
-def plugin(name="Mine", base="FilterPlugin", body="pass"):
+def plugin(name="Mine", base="FilterPlugin", body=None):
+    method = {"QueueSortPlugin": "sort_key", "BindPlugin": "bind"}.get(base, "filter")
+    body = body or f"def {method}(*_): ..."
     return f"{IMPORTS}class {name}({base}):\n    {body}\n"
 
 
@@ -140,6 +142,7 @@ class MineArgs(PluginArgs):
 
 class Mine(FilterPlugin, ScorePlugin):
     args: MineArgs
+    filter = score = lambda *_: 0
 """
 
 

@@ -101,7 +101,7 @@ async def missing_key_later(self, *_):
     ("base", "methods"),
     [
         (FilterPlugin, {"filter": missing_key}),
-        (FilterPlugin, {"__init__": missing_key}),
+        (FilterPlugin, {"__init__": missing_key, "filter": missing_key}),
         (PreBindPlugin, {"pre_bind": missing_key_later}),
         (PostBindPlugin, {"post_bind": missing_key}),
         (HookPlugin, {"wraps": "NodeName", "attempt_ended": missing_key}),
@@ -163,3 +163,9 @@ def test_the_pytest_plugin_imports_nothing_more_until_it_is_used():
     )
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert set(imported.split()) == {"kuberth", "kuberth.pytest_plugin"}
+
+
+@pytest.mark.parametrize("alone", [FilterPlugin, "RecordResults"])
+def test_one_plugin_without_a_list_is_refused(alone):
+    with pytest.raises(ValueError, match="plugins must be a list"):
+        schedule(node("n"), pod("web"), plugins=alone)

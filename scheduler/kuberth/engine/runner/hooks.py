@@ -11,8 +11,19 @@ from kuberth.config.errors import unknown
 from kuberth.engine.runner.calls import Calls, Loaded
 from kuberth.engine.runner.filters import rejections_from
 from kuberth.engine.runner.scores import whole_numbers
-from kuberth.engine.runner.shapes import MAY_BE_ASYNC
-from kuberth.framework import CycleState, HookPlugin, Ints, NodeInfo, Nodes, PodInfo, Rejection, Status
+from kuberth.engine.runner.shapes import MAY_BE_ASYNC, check_parameters, parameters
+from kuberth.framework import (
+    CycleState,
+    HookPlugin,
+    Ints,
+    NodeInfo,
+    Nodes,
+    PodInfo,
+    PostFilterResult,
+    PreFilterResult,
+    Rejection,
+    Status,
+)
 from kuberth.framework.plugins import EXTENSION_POINTS, rejections_by_node
 from kuberth.framework.status import SUCCESS, combine_rejections
 
@@ -24,6 +35,11 @@ _POINT_OF = {
 }
 _ALL_NODES_FORM = {"filter": "filter_nodes", "score": "score_nodes"}
 _WITHOUT_STATUS = ("sort_key", "unreserve", "post_bind")
+_RESULTS: dict[str, tuple[Any, str]] = {
+    "pre_filter": (Status | PreFilterResult, "a Status, a PreFilterResult"),
+    "post_filter": (Status | PostFilterResult, "a Status, a PostFilterResult"),
+    "score": (int | np.integer | np.bool_, "a whole number"),
+}
 
 Method = Callable[..., Any]
 
@@ -35,8 +51,10 @@ def hooked_methods(hook: type[HookPlugin]) -> list[str]:
     for name in defined:
         if name not in valid:
             raise TypeError(unknown("hook", name, valid))
-        if inspect.iscoroutinefunction(getattr(hook, name)) and name.partition("_")[2] not in MAY_BE_ASYNC:
+        when, _, method = name.partition("_")
+        if inspect.iscoroutinefunction(getattr(hook, name)) and method not in MAY_BE_ASYNC:
             raise TypeError(f"{name} cannot be async")
+        check_parameters(hook, name, parameters(_POINT_OF[method][1], method) + ["result"] * (when == "after"))
     return sorted({name.partition("_")[2] for name in defined})
 
 
@@ -45,22 +63,39 @@ def wrap(target: Loaded[Any], hook: HookPlugin, calls: Calls) -> None:
     for method in hooked_methods(type(hook)):
         point, base = _POINT_OF[method]
         if isinstance(target.plugin, base):
-            before, after = (
-                _guarded(getattr(hook, f"{when}_{method}", None), point, hook, calls) for when in ("before", "after")
-            )
+            before, after = (_guarded(hook, f"{when}_{method}", point, calls) for when in ("before", "after"))
             replaced = _ALL_NODES_FORM.get(method, method)
             around = _AROUND.get(method) or partial(_around, success=None if method in _WITHOUT_STATUS else SUCCESS)
             setattr(target.plugin, replaced, partial(around, before, getattr(target.plugin, replaced), after))
             target.hooked.add(method)
 
 
-def _guarded(function: Method | None, point: str, hook: HookPlugin, calls: Calls) -> Method:
+def _guarded(hook: HookPlugin, name: str, point: str, calls: Calls) -> Method:
     """So that a hook's fault is put down to the hook."""
-    if function is None:
+    if (function := getattr(hook, name, None)) is None:
         return lambda *_: None
-    if inspect.iscoroutinefunction(function):
-        return partial(calls.call_async, point, Loaded(hook.name, hook), function)
-    return partial(calls.call, point, hook.name, function)
+
+    async def run_async(*args: Any) -> Any:
+        return _checked(name, await _awaited(function(*args)), args)
+
+    if name.partition("_")[2] in MAY_BE_ASYNC:
+        return partial(calls.call_async, point, Loaded(hook.name, hook), run_async)
+    return partial(calls.call, point, hook.name, lambda *args: _checked(name, function(*args), args))
+
+
+def _checked(name: str, result: Any, args: tuple[Any, ...]) -> Any:
+    """Raises TypeError if the wrapped method could not have returned this."""
+    when, _, method = name.partition("_")
+    if result is None or method in _WITHOUT_STATUS or (when == "before" and not _stops(result)):
+        return result
+    if method == "filter_nodes":
+        return rejections_from(lambda *_: result, *args[:3])
+    if method in ("score_nodes", "normalize_score"):
+        return whole_numbers(lambda *_: result, *args[:3])
+    kinds, wanted = _RESULTS.get(method, (Status, "a Status"))
+    if not isinstance(result, kinds):
+        raise TypeError(f"{name} returned {result!r:.100}, not {wanted} or None")
+    return result
 
 
 def _stops(early: object) -> bool:
