@@ -41,6 +41,8 @@ def explain(
 ) -> None:
     """Say why a pod is pending and what to change, or which nodes suit it best. Nothing is written to the cluster."""
     from kuberth.explain import inquiry, sources, subjects, text  # the other commands start faster without
+    from kuberth.kube.credentials import context_namespace
+    from kuberth.simulator.inputs import read_inputs
 
     if (pod is None) == (not filename):
         raise InputError("name either a pod, or manifests with -f")
@@ -52,14 +54,14 @@ def explain(
         _warn(warning)
     if not namespace:
         with suppress(*([InputError] if snapshot and not kubeconfig else [])):  # a snapshot needs no kubeconfig
-            namespace = sources.context_namespace(kubeconfig)
+            namespace = context_namespace(kubeconfig)
     namespace = namespace or "default"
 
     manifests = sources.read_cluster(snapshot, kubeconfig)
     if pod is not None:
         asked = [subjects.existing_pod(manifests, namespace, pod.removeprefix("pod/").removeprefix("pods/"))]
     else:
-        submitted = sources.read_submitted(filename or (), namespace, manifests)
+        submitted = read_inputs(filename or (), beside=manifests, namespace=namespace)
         for note in submitted.notes:
             _warn(note)
         if not (asked := subjects.workloads(submitted.manifests)):

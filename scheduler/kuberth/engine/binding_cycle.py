@@ -8,11 +8,13 @@ from contextlib import contextmanager
 
 from kuberth.engine.attempt import Attempt
 from kuberth.engine.port import interrupted_binds
+from kuberth.engine.queue.wakeups import Change
 from kuberth.engine.recheck import recheck
 from kuberth.engine.state import EngineState
 from kuberth.engine.tasks import Tasks
-from kuberth.framework import Code, Status
+from kuberth.framework import Action, Code, Status
 from kuberth.framework.status import SUCCESS
+from kuberth.objects import PODS
 
 MAX_BINDS_IN_FLIGHT = 64
 """Deciding pauses here, so an urgent pod never waits for thousands of earlier decisions to be written."""
@@ -117,6 +119,8 @@ class BindingCycles:
         attempt.runner.binders.unreserve(attempt.state, pod, node_name)
         if pod.uid in engine.cache.assumed:
             engine.release(pod.uid)
+        elif pod.uid not in engine.cache.pods:  # its room went earlier, but what Reserve took only now
+            engine.queue.notify(Change(PODS, Action.DELETE, pod.on(node_name), None, "AssignedPodDelete"))
         if isinstance(cause, Status):
             # Preemption, say, rejects a pod that it has nothing against, so none of its events will help.
             attempt.queued.retry_at_once |= not attempt.runner.binders.includes(cause.plugin)

@@ -13,6 +13,8 @@ from kubernetes.client.configuration import Configuration
 from kuberth.config.errors import InputError
 from kuberth.kube.kubeconfig import select
 
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
 
 @dataclass(frozen=True)
 class Credentials:
@@ -52,6 +54,13 @@ def load_credentials(kubeconfig: str) -> Credentials:
     if selection is not None and "exec" in selection.user and not (token or configuration.cert_file):
         raise InputError("the user's exec plugin gave no credentials; the log has its error", source)
     return Credentials(configuration, token or None, tls)
+
+
+def context_namespace(kubeconfig: str) -> str:
+    """Of the current context, or in a pod, of its service account. Raises InputError."""
+    if paths := _kubeconfig_paths(kubeconfig):
+        return select(paths).namespace or "default"
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
 
 
 def _kubeconfig_paths(named: str) -> list[Path]:

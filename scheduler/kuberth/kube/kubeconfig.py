@@ -22,6 +22,7 @@ _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "to
 class _Context(msgspec.Struct, frozen=True):
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 class _Cluster(msgspec.Struct, frozen=True, rename="kebab", omit_defaults=True):
@@ -55,6 +56,7 @@ class Selection(NamedTuple):
 
     cluster: dict[str, Any]
     user: dict[str, Any]
+    namespace: str
 
     def as_kubeconfig(self) -> dict[str, Any]:
         return {
@@ -80,9 +82,9 @@ def select(paths: Sequence[Path]) -> Selection:
         raise InputError("server must be a URL, such as https://HOST:6443", str(path), f"cluster {entry.name!r}")
     cluster = _anchored(msgspec.to_builtins(entry.cluster), path)
     if not context.user:
-        return Selection(cluster, {})
+        return Selection(cluster, {}, context.namespace)
     path, entry = _find(files, "user", context.user, *where)
-    return Selection(cluster, _anchored(entry.user, path))
+    return Selection(cluster, _anchored(entry.user, path), context.namespace)
 
 
 def _read(path: Path) -> _File:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kuberth.framework import PermitPlugin, PreBindPlugin, Status
+from kuberth.framework import Action, ClusterEvent, FilterPlugin, PermitPlugin, PreBindPlugin, ReservePlugin, Status
 from kuberth.objects import PODS
 from kuberth.sandbox.manifests import node, pod
 
@@ -94,3 +94,27 @@ def test_nothing_is_bound_after_a_wait_while_the_watch_is_behind(sim):
     watch.current = True
     sim.advance(1)
     assert sim.node_of("web") == "n"
+
+
+def test_what_unreserve_frees_after_a_recheck_wakes_the_pods_that_need_it(offline):
+    class OneLicence(FilterPlugin, ReservePlugin):
+        holder = None
+
+        def filter(self, state, pod, node):
+            return None if self.holder in (None, pod.uid) else Status.unresolvable("the licence is taken")
+
+        def reserve(self, state, pod, node_name):
+            self.holder = pod.uid
+
+        def unreserve(self, state, pod, node_name):
+            self.holder = None
+
+        def events_to_register(self):
+            return [ClusterEvent(PODS, Action.DELETE)]
+
+    sim = offline(OneLicence, SlowPermit)
+    sim.add(node("n"), pod("first"), pod("second", tolerations=[{"operator": "Exists"}]))
+    sim.advance(5)
+    sim.patch("Node", "n", {"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}})
+    sim.advance(30)
+    assert sim.node_of("second") == "n"

@@ -32,13 +32,14 @@ class Inputs:
     """What may surprise the user."""
 
 
-def read_inputs(paths: Sequence[Path], *, beside: Sequence[Manifest] = ()) -> Inputs:
+def read_inputs(paths: Sequence[Path], *, beside: Sequence[Manifest] = (), namespace: str = "default") -> Inputs:
     """Read files, folders and `-`, apply defaults, and expand workloads to pods. Raises InputError.
 
     `beside` is a cluster already read. It counts for defaults and for the pods that workloads have already.
     Of its objects, only those that the files name again are in the result, as changed by the files.
+    Objects that name no namespace are in `namespace`.
     """
-    inputs, catalog = Inputs(), Catalog(beside)
+    inputs, catalog = Inputs(), Catalog(beside, namespace)
     for document in read_documents(paths):
         _sort_into(inputs, catalog, document)
     for manifest in catalog.own():
@@ -51,9 +52,9 @@ def read_inputs(paths: Sequence[Path], *, beside: Sequence[Manifest] = ()) -> In
             catalog.put(add_claims(admitted(pod, catalog), catalog))
     for budget in catalog.own("PodDisruptionBudget"):
         catalog.put(with_status(budget, catalog))
-    for namespace in sorted({each["metadata"].get("namespace", "") for each in catalog.own()} - {""}):
-        if catalog.get("Namespace", namespace) is None:
-            catalog.put(defaulted({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}, catalog))
+    for name in sorted({each["metadata"].get("namespace", "") for each in catalog.own()} - {""}):
+        if catalog.get("Namespace", name) is None:
+            catalog.put(defaulted({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}, catalog))
 
     inputs.manifests = sorted(catalog.own(), key=lambda manifest: manifest["kind"] == "Pod")
     return inputs

@@ -45,7 +45,8 @@ def controller_of(manifest: Manifest) -> Manifest:
 class Catalog:
     """Its own objects are those from the files, and those that they cause to be created."""
 
-    def __init__(self, beside: Sequence[Manifest]) -> None:
+    def __init__(self, beside: Sequence[Manifest], namespace: str) -> None:
+        self._namespace = namespace
         self._all: defaultdict[tuple[str, str], dict[str, Manifest]] = defaultdict(dict)
         self._own: dict[_Key, Manifest] = {}
         self._origins: dict[_Key, str] = {}
@@ -75,7 +76,7 @@ class Catalog:
         """As `kubectl apply` would, merge it over an earlier object of its name."""
         meta = dict(manifest["metadata"])
         if namespaced:
-            meta["namespace"] = meta.get("namespace") or "default"
+            meta["namespace"] = meta.get("namespace") or self._namespace
         else:
             meta.pop("namespace", None)
         if not meta.get("name"):
