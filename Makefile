@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator soak
+.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator bench-descheduling soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
@@ -10,7 +10,7 @@ test: .venv/.installed ## Run the tests. ARGS go to pytest
 	$(BIN)/pytest -m 'not browser and not prometheus' --numprocesses 3 --dist loadfile $(ARGS)
 
 test-monitoring: .venv/.installed ## Run the tests that need prometheus and promtool on PATH
-	$(BIN)/pytest -m prometheus tests/integration/chart
+	$(BIN)/pytest -m prometheus tests/integration/chart tests/integration/descheduling
 
 test-browser: .venv/.installed ## Run the tests that need chromium on PATH
 	$(BIN)/pytest -m browser tests/integration/test_simulate_page.py
@@ -29,6 +29,9 @@ bench: .venv/.installed ## Race kube-scheduler. ARGS go to `python -m benchmarks
 
 bench-simulator: .venv/.installed ## Time the simulator on the GPU cluster trace. ARGS='--trace FOLDER'
 	$(BIN)/python -m benchmarks.simulator $(ARGS)
+
+bench-descheduling: .venv/.installed ## Time a dry run over 5,000 nodes and 50,000 pods, beside loading them
+	$(BIN)/python -m benchmarks.descheduling $(ARGS)
 
 soak: .venv/.installed ## Churn 100,000 pods, and check that memory levels off
 	$(BIN)/python -m benchmarks.soak $(ARGS)

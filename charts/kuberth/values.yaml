@@ -90,6 +90,14 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
+# The leader evicts pods that a policy wants moved, once it has checked where they will land. See docs/descheduling.md.
+descheduling:
+  enabled: false
+  # The wait before each pass.
+  interval: 5m
+  # A descheduler/v1alpha2 DeschedulerPolicy. Its apiVersion and kind may be left out.
+  policy: {}
+
 # Created only for two replicas or more, since it would protect nothing otherwise.
 podDisruptionBudget:
   enabled: true

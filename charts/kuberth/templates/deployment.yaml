@@ -57,6 +57,10 @@ spec:
             {{- if .Values.plugins }}
             - --plugin=/etc/kuberth-plugins
             {{- end }}
+            {{- if include "kuberth.deschedules" . }}
+            - --descheduling-policy=/etc/kuberth-descheduling/policy.yaml
+            - --descheduling-interval={{ .Values.descheduling.interval | default "5m" }}
+            {{- end }}
             {{- with .Values.nodePool }}
             - {{ printf "--node-selector=%s" . | quote }}
             {{- end }}
@@ -87,6 +91,9 @@ spec:
             {{- if .Values.plugins }}
             - {name: plugins, mountPath: /etc/kuberth-plugins, readOnly: true}
             {{- end }}
+            {{- if include "kuberth.deschedules" . }}
+            - {name: descheduling, mountPath: /etc/kuberth-descheduling, readOnly: true}
+            {{- end }}
             - {name: tmp, mountPath: /tmp}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
@@ -99,6 +106,11 @@ spec:
         - name: plugins
           configMap:
             name: {{ printf "%s-plugins" $name | quote }}
+        {{- end }}
+        {{- if include "kuberth.deschedules" . }}
+        - name: descheduling
+          configMap:
+            name: {{ printf "%s-descheduling" $name | quote }}
         {{- end }}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 16Mi}

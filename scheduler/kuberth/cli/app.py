@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from kuberth.cli import config, demo, explain, plugins, run, simulate, snapshot
+from kuberth.cli import config, demo, deschedule, explain, plugins, run, simulate, snapshot
 from kuberth.config.errors import InputError
 from kuberth.daemon.logs import printable
 
@@ -17,6 +17,7 @@ app.command()(simulate.simulate)
 app.command()(snapshot.snapshot)
 app.command()(demo.demo)
 app.command()(plugins.plugins)
+app.command()(deschedule.deschedule)
 app.add_typer(config.app, name="config")
 
 

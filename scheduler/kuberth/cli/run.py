@@ -14,8 +14,11 @@ from kuberth.cli.loading import load_config, load_plugins, start_up_failure
 from kuberth.cli.options import NodeSelector, PluginSources, ReplaceDefaultScheduler
 from kuberth.config.errors import InputError
 from kuberth.config.loading import ConfigLoader
+from kuberth.config.policy import load_policy
 from kuberth.daemon.logs import configure_logging
 from kuberth.framework import PluginError
+from kuberth.framework.descheduling import DeschedulingPlugin
+from kuberth.objects import parse_duration
 
 if TYPE_CHECKING:
     from kuberth.daemon.daemon import Daemon
@@ -50,6 +53,12 @@ def run(
     port: Annotated[int, typer.Option(min=0, max=65535)] = 10251,
     replace_default_scheduler: ReplaceDefaultScheduler = False,
     node_selector: NodeSelector = "",
+    descheduling_policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A DeschedulerPolicy for the leader to run. Off without one.")
+    ] = None,
+    descheduling_interval: Annotated[
+        str, typer.Option(metavar="DURATION", help="The wait before each descheduling pass.")
+    ] = "5m",
     request_timeout: Annotated[
         float, typer.Option(min=0.5, metavar="SECONDS", help="For each write to the API server.")
     ] = 30,
@@ -63,16 +72,28 @@ def run(
     """Schedule the pods whose spec.schedulerName names one of the profiles."""
     from kuberth.daemon.daemon import Daemon, LeadershipLostError, Options  # the other commands start faster without
     from kuberth.daemon.live_config import ConfigMapSource
+    from kuberth.descheduling.holds import HoldDestinations
+    from kuberth.descheduling.periodic import Descheduling
     from kuberth.kube.port import Timeouts
 
     configure_logging(log_level, log_format)
     registry, own = load_plugins(plugin)
-    loader = ConfigLoader(registry, replace_default_scheduler, node_selector)
+    own = [name for name in own if not issubclass(registry.get(name), DeschedulingPlugin)]
+    interval = _interval(descheduling_interval)
+    policy = None if descheduling_policy is None else load_policy(descheduling_policy, registry)
+    loader = ConfigLoader(registry, replace_default_scheduler, node_selector, (HoldDestinations,) if policy else ())
     source = None if config_map is None else ConfigMapSource(*_namespace_and_name(config_map), loader)
     loaded = load_config(loader, config, own)
-    for warning in loaded.warnings:
+    for warning in (*loaded.warnings, *(policy.warnings if policy else ())):
         log.warning("Part of the configuration has no effect", warning=warning)
-    options = Options(kubeconfig, bind_address, port, Timeouts(request_timeout, watch_timeout), config_map=source)
+    options = Options(
+        kubeconfig,
+        bind_address,
+        port,
+        Timeouts(request_timeout, watch_timeout),
+        config_map=source,
+        descheduling=Descheduling(policy, interval) if policy else None,
+    )
     try:
         uvloop.run(_run_until_signalled(Daemon(loaded, options)))
     except PluginError as error:
@@ -80,6 +101,16 @@ def run(
     except LeadershipLostError as error:
         log.error("Lost the lead, so exiting", cause=str(error))
         raise typer.Exit(1) from None
+
+
+def _interval(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise InputError(str(error), "--descheduling-interval") from None
+    if seconds < 0.1:
+        raise InputError("expected 100ms or more", "--descheduling-interval")
+    return seconds
 
 
 def _namespace_and_name(text: str) -> tuple[str, str]:

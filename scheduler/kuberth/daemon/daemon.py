@@ -17,6 +17,7 @@ from kuberth.config.loading import Config
 from kuberth.daemon.endpoints import Checks, serve
 from kuberth.daemon.live_config import ConfigMapSource, LiveConfig
 from kuberth.daemon.watchdog import Watchdog
+from kuberth.descheduling.periodic import Descheduling, PeriodicPasses
 from kuberth.engine.clock import LoopClock
 from kuberth.engine.metrics import Metrics
 from kuberth.engine.scheduler import Scheduler
@@ -40,6 +41,7 @@ class Options:
     timeouts: Timeouts = field(default_factory=Timeouts)
     stuck_cycle_seconds: float = 60.0
     config_map: ConfigMapSource | None = None
+    descheduling: Descheduling | None = None
 
 
 class LeadershipLostError(Exception):
@@ -55,6 +57,7 @@ class Daemon:
         self._options = options
         self._elector: Elector | None = None
         self._live_config: LiveConfig | None = None
+        self._passes: PeriodicPasses | None = None
         self.serving = asyncio.Event()
         self.stop = asyncio.Event()
 
@@ -85,6 +88,8 @@ class Daemon:
             )
             stack.push_async_callback(self._port.close)
             self.scheduler = Scheduler(self._first_config, self._port, LoopClock(), Random(), metrics)
+            if options.descheduling is not None:
+                self._passes = PeriodicPasses(options.descheduling, self.scheduler.engine)
             if options.config_map is not None:
                 self._live_config = LiveConfig(
                     options.config_map, self.scheduler, connection, self._port, options.timeouts, lambda: self.leading
@@ -146,6 +151,8 @@ class Daemon:
             self.scheduler.start_deciding()
             cache = self.scheduler.engine.cache
             log.info("Scheduling", nodes=len(cache.table.entries), placed_pods=len(cache.pods))
+            if self._passes is not None:
+                await _until_one_ends(self._passes.run(), self.stop.wait())
         await asyncio.Future()
 
     async def _catch_up(self, moment: float) -> None:
@@ -188,7 +195,7 @@ class Daemon:
         return metrics
 
 
-async def _until_one_ends(*works: Coroutine[Any, Any, None]) -> None:
+async def _until_one_ends(*works: Coroutine[Any, Any, object]) -> None:
     """Run them together. The first to end cancels the others, and its exception is raised."""
     tasks = [asyncio.create_task(work) for work in works]
     try:

@@ -1,6 +1,6 @@
 """How plugins reach the world outside the cycle: the API server, its watched objects, events and time."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from kuberth.framework.pod_info import PodInfo
@@ -42,6 +42,9 @@ class Api(Protocol):
 
     async def get(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT: ...
 
+    async def list(self, resource: Resource[ObjectT], namespace: str = "") -> Sequence[ObjectT]:
+        """For a kind that cannot be watched, such as the metrics API's. An informer is far cheaper."""
+
     async def create(self, resource: Resource[ObjectT], namespace: str, body: Mapping[str, Any]) -> ObjectT: ...
 
     async def patch(
@@ -58,6 +61,11 @@ class Api(Protocol):
 
     async def delete(self, resource: Resource[Any], namespace: str, name: str, *, uid: str = "") -> None:
         """Delete an object, and with `uid`, only that incarnation of it."""
+
+    async def evict(
+        self, pod: PodInfo, *, grace_period_seconds: int | None = None, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        """Ask the Eviction API, once, to remove this incarnation of a pod. A disruption budget refuses with 429."""
 
 
 class Informer(Protocol[ObjectT_co]):

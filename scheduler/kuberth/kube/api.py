@@ -1,15 +1,18 @@
 """The framework's Api on a real API server."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+import aiohttp
+import msgspec
 import structlog
 
 from kuberth.engine.port import interrupted_binds
 from kuberth.framework import ApiError, PodInfo
 from kuberth.kube.connection import Connection, backoff_delays, path_of
+from kuberth.kube.reflector import read_pages
 from kuberth.kube.write_pool import Lane, WritePool
 from kuberth.objects import PODS, KubeObject, Pod, Resource
 
@@ -43,6 +46,10 @@ class KubeApi:
         path = path_of(resource, namespace, name)
         return resource.decode(await self._connection.request("GET", path, timeout=self._timeout))
 
+    async def list(self, resource: Resource[ObjectT], namespace: str = "") -> Sequence[ObjectT]:
+        pages = read_pages(self._connection, path_of(resource, namespace), {})
+        return [resource.decode(item) async for page in pages for item in page.items or ()]
+
     async def create(self, resource: Resource[ObjectT], namespace: str, body: Mapping[str, Any]) -> ObjectT:
         body = {"apiVersion": resource.api_version, "kind": resource.kind, **body}
         return resource.decode(await self.write(Lane.BINDING, "POST", path_of(resource, namespace), body))
@@ -64,6 +71,24 @@ class KubeApi:
     async def delete(self, resource: Resource[Any], namespace: str, name: str, *, uid: str = "") -> None:
         options = {"preconditions": {"uid": uid}} if uid else {}
         await self.write(Lane.BINDING, "DELETE", path_of(resource, namespace, name), options)
+
+    async def evict(
+        self, pod: PodInfo, *, grace_period_seconds: int | None = None, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace, "annotations": annotations},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_period_seconds},
+        }
+        path, data = path_of(PODS, pod.namespace, pod.name, "eviction"), msgspec.json.encode(eviction)
+        limits = aiohttp.ClientTimeout(total=self._timeout)
+        # Not `write`, which would take a disruption budget's 429 for throttling, and ask ten times more.
+        async with (
+            self._pool.slot(Lane.STATUS),
+            self._connection._open("POST", path, None, data, "application/json", limits, self._check_leading) as answer,
+        ):
+            await answer.read()
 
     async def bind(self, pod: PodInfo, node_name: str) -> None:
         try:

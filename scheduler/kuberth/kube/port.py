@@ -93,4 +93,6 @@ class KubePort:
             raise ApiError(403, "this replica is not the leader, so it does not write")
 
     def _watches(self) -> dict[tuple[str, ...], float]:
-        return {(reflector.resource.name,): not reflector.problem for reflector in self.reflectors}
+        """Descheduling watches some kinds a second time, and a kind is current only if both watches are."""
+        behind = {reflector.resource.name for reflector in self.reflectors if reflector.problem}
+        return {(reflector.resource.name,): reflector.resource.name not in behind for reflector in self.reflectors}

@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 import time
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import msgspec
@@ -42,6 +43,17 @@ class _WatchEvent(msgspec.Struct):
 
 
 _decode_events = msgspec.json.Decoder(_WatchEvent).decode_lines
+
+
+async def read_pages(connection: Connection, path: str, selector: Mapping[str, str]) -> AsyncIterator[_Page]:
+    position: dict[str, str] = {}
+    while True:
+        query = {**selector, "limit": PAGE_SIZE, **position}
+        page = msgspec.json.decode(await connection.request("GET", path, query=query), type=_Page)
+        yield page
+        if not page.metadata.continue_token:
+            return
+        position = {"continue": page.metadata.continue_token}
 
 
 class Reflector:
@@ -116,16 +128,9 @@ class Reflector:
             await asyncio.sleep(_UNSERVED_RETRY_SECONDS)  # the cluster does not serve this kind, but may later
 
     async def _read_pages(self) -> str:
-        position: dict[str, str] = {}
-        while True:
-            query = {**self._selector, "limit": PAGE_SIZE, **position}
-            page = msgspec.json.decode(
-                await self._connection.request("GET", path_of(self.resource), query=query), type=_Page
-            )
+        async for page in read_pages(self._connection, path_of(self.resource), self._selector):
             self._sink.changed([self.resource.decode(item) for item in page.items or ()])
-            if not page.metadata.continue_token:
-                return page.metadata.resource_version
-            position = {"continue": page.metadata.continue_token}
+        return page.metadata.resource_version
 
     async def _watch(self) -> None:
         """After an interruption, the sink is current only once the gap has been replayed.

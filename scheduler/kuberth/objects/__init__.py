@@ -11,6 +11,7 @@ from kuberth.objects.placement import (
     TopologySpreadConstraint,
 )
 from kuberth.objects.pod import PODS, Container, Pod, PodSpec, PodStatus, Volume
+from kuberth.objects.pod_record import PodRecord
 from kuberth.objects.quantity import Quantity, parse_quantity
 from kuberth.objects.requests import is_extended_resource, pod_requests
 from kuberth.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Selector, SelectorRequirement
@@ -80,6 +81,7 @@ __all__ = [
     "Pod",
     "PodAffinityTerm",
     "PodDisruptionBudget",
+    "PodRecord",
     "PodSpec",
     "PodStatus",
     "PreferredSchedulingTerm",

@@ -10,7 +10,8 @@ from kuberth.config.extenders import ExtenderConfig
 from kuberth.engine.port import WatchSink
 from kuberth.framework import ApiError, Extender, PodInfo
 from kuberth.objects import PODS, KubeObject, Pod, Resource
-from kuberth.simulator.store import Store
+from kuberth.objects.pod_record import POD_RECORDS
+from kuberth.simulator.store import Store, has_finished
 
 ObjectT = TypeVar("ObjectT", bound=KubeObject)
 
@@ -45,6 +46,10 @@ class MemoryApi:
     async def get(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT:
         return resource.decode(msgspec.json.encode(self.store.get(resource.kind, name, namespace)))
 
+    async def list(self, resource: Resource[ObjectT], namespace: str = "") -> Sequence[ObjectT]:
+        every = [resource.decode(msgspec.json.encode(each)) for each in self.store.items(resource.kind)]
+        return [each for each in every if namespace in ("", each.metadata.namespace)]
+
     async def create(self, resource: Resource[ObjectT], namespace: str, body: Mapping[str, Any]) -> ObjectT:
         meta = {**body["metadata"], "namespace": namespace}
         self.store.create({"apiVersion": resource.api_version, "kind": resource.kind, **body, "metadata": meta})
@@ -65,6 +70,11 @@ class MemoryApi:
 
     async def delete(self, resource: Resource[Any], namespace: str, name: str, *, uid: str = "") -> None:
         self.store.delete(resource.kind, name, namespace, uid=uid)
+
+    async def evict(
+        self, pod: PodInfo, *, grace_period_seconds: int | None = None, annotations: Mapping[str, str] | None = None
+    ) -> None:
+        self.store.delete("Pod", pod.name, pod.namespace, uid=pod.uid)
 
 
 class MemoryRecorder:
@@ -87,6 +97,29 @@ class MemoryRecorder:
         self.events.append(RecordedEvent(resource.kind, meta.namespace, meta.name, event_type, reason, note, related))
 
 
+class _WithFinishedPods:
+    """A WatchSink for another that wants the pods which the store, like a scheduler's watch, counts as gone."""
+
+    def __init__(self, store: Store, sink: WatchSink) -> None:
+        self._store = store
+        self._sink = sink
+        self.list_started, self.changed, self.when_closed = sink.list_started, sink.changed, sink.when_closed
+        self.interrupted, self.resumed = sink.interrupted, sink.resumed
+
+    def list_ended(self) -> None:
+        finished = filter(has_finished, self._store.items("Pod"))
+        self._sink.changed([POD_RECORDS.decode(msgspec.json.encode(each)) for each in finished])
+        self._sink.list_ended()
+
+    def deleted(self, deleted: KubeObject) -> None:
+        try:
+            self._store.get("Pod", deleted.metadata.name, deleted.metadata.namespace)
+        except ApiError:
+            self._sink.deleted(deleted)
+        else:
+            self._sink.changed([deleted])
+
+
 class MemoryPort:
     def __init__(self, store: Store) -> None:
         self.api = MemoryApi(store)
@@ -104,7 +137,8 @@ class MemoryPort:
         return ()
 
     def watch(self, resource: Resource[Any], sink: WatchSink) -> None:
-        self.api.store.watch(resource, sink)
+        store = self.api.store
+        store.watch(resource, _WithFinishedPods(store, sink) if resource == POD_RECORDS else sink)
 
     async def patch_pod_status(self, pod: Pod, patch: Mapping[str, Any]) -> Pod:
         return await self.api.patch(PODS, pod.metadata.namespace, pod.metadata.name, patch, strategic=True)

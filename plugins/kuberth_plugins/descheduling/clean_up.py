@@ -1,0 +1,152 @@
+"""The strategies that want a pod gone for its own state, so that where its replacement lands does not matter."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from kuberth.framework import Clock, PluginArgs, PodInfo
+from kuberth.framework.descheduling import DeschedulePlugin
+from kuberth.objects import PodRecord, format_duration
+from kuberth_plugins.descheduling.strategy import Choice, ScopeArgs, Strategy, owner_kinds, seconds_since
+
+Seconds = Annotated[int, Meta(ge=0)]
+State = Literal[
+    "Running", "Pending", "Succeeded", "Failed", "Unknown",
+    "NodeAffinity", "NodeLost", "Shutdown", "UnexpectedAdmissionError",
+    "PodInitializing", "ContainerCreating", "ImagePullBackOff", "CrashLoopBackOff", "CreateContainerConfigError",
+    "ErrImagePull", "CreateContainerError", "InvalidImageName",
+    "OOMKilled", "Error", "Completed", "DeadlineExceeded", "Evicted", "ContainerCannotRun", "StartError",
+]  # fmt: skip
+
+
+class _Containers:
+    """What some of a pod's containers report."""
+
+    def __init__(self, record: PodRecord, *, init: bool, ephemeral: bool = False) -> None:
+        status = record.status
+        containers = status.containers + status.init_containers * init + status.ephemeral_containers * ephemeral
+        ended = [each.state.terminated for each in containers if each.state.terminated]
+        self.restarts = sum(each.restart_count for each in containers)
+        self.exit_codes = {each.exit_code for each in ended}
+        self.waiting_reasons = {each.state.waiting.reason for each in containers if each.state.waiting}
+        self.reasons = {status.reason, *self.waiting_reasons, *(each.reason for each in ended)} - {""}
+
+
+class ConditionFilter(PluginArgs, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    min_time_since_last_transition_seconds: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.type or self.status or self.reason) and self.min_time_since_last_transition_seconds is None:
+            raise ValueError("a condition needs at least one field")
+
+    def matches(self, record: PodRecord, clock: Clock) -> bool:
+        settled_for = self.min_time_since_last_transition_seconds
+        return any(
+            self.type in ("", each.type)
+            and self.status in ("", each.status)
+            and self.reason in ("", each.reason)
+            and (settled_for is None or seconds_since(each.last_transition_time, clock) >= settled_for)
+            for each in record.status.conditions
+        )
+
+
+class PodLifeTimeArgs(ScopeArgs, frozen=True):
+    max_pod_life_time_seconds: Seconds | None = None
+    states: frozenset[State] = frozenset()
+    conditions: tuple[ConditionFilter, ...] = ()
+    exit_codes: frozenset[int] = frozenset()
+    owner_kinds: Choice = Choice()
+    including_init_containers: bool = False
+    including_ephemeral_containers: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_pod_life_time_seconds is None and not (self.states or self.conditions or self.exit_codes):
+            raise ValueError("set at least one of maxPodLifeTimeSeconds, states, conditions and exitCodes")
+
+
+class PodLifeTime(Strategy, DeschedulePlugin):
+    args: PodLifeTimeArgs
+
+    async def deschedule(self, node_names: Sequence[str]) -> None:
+        due: list[PodInfo] = []
+        async for _, pods in self.pods_by_node(node_names, self.args.scope(), finished=True):
+            due += filter(self._is_due, pods)
+        for pod in sorted(due, key=lambda pod: pod.metadata.creation_timestamp or ""):
+            await self.handle.pause()
+            if self._is_due(pod):  # it may have recovered while others were evicted
+                age = format_duration(max(seconds_since(pod.metadata.creation_timestamp, self.handle.clock), 0))
+                await self.evict(pod, f"it is {self.handle.record(pod).status.phase or 'there'} at the age of {age}")
+
+    def _is_due(self, pod: PodInfo) -> bool:
+        args, record, clock = self.args, self.handle.record(pod), self.handle.clock
+        lifetime, init = args.max_pod_life_time_seconds, args.including_init_containers
+        if lifetime is not None and seconds_since(pod.metadata.creation_timestamp, clock) <= lifetime:
+            return False
+        if args.states and record.status.phase not in args.states:
+            containers = _Containers(record, init=init, ephemeral=args.including_ephemeral_containers)
+            if containers.reasons.isdisjoint(args.states):
+                return False
+        return (
+            args.owner_kinds.allows(*owner_kinds(pod))
+            and (not args.conditions or any(each.matches(record, clock) for each in args.conditions))
+            and (not args.exit_codes or bool(args.exit_codes & _Containers(record, init=init).exit_codes))
+        )
+
+
+class RemoveFailedPodsArgs(ScopeArgs, frozen=True):
+    min_pod_lifetime_seconds: Seconds = 3600
+    reasons: frozenset[str] = frozenset()
+    exit_codes: frozenset[int] = frozenset()
+    exclude_owner_kinds: frozenset[str] = frozenset()
+    including_init_containers: bool = False
+
+
+class RemoveFailedPods(Strategy, DeschedulePlugin):
+    args: RemoveFailedPodsArgs
+
+    async def deschedule(self, node_names: Sequence[str]) -> None:
+        async for _, pods in self.pods_by_node(node_names, self.args.scope(), finished=True):
+            for pod in pods:
+                if pod.status.phase == "Failed" and (reason := self._reason_to_remove(pod)):
+                    await self.evict(pod, reason)
+
+    def _reason_to_remove(self, pod: PodInfo) -> str:
+        args = self.args
+        containers = _Containers(self.handle.record(pod), init=args.including_init_containers)
+        if (
+            seconds_since(pod.metadata.creation_timestamp, self.handle.clock) < args.min_pod_lifetime_seconds
+            or not args.exclude_owner_kinds.isdisjoint(owner_kinds(pod))
+            or (args.reasons and args.reasons.isdisjoint(containers.reasons))
+            or (args.exit_codes and args.exit_codes.isdisjoint(containers.exit_codes))
+        ):
+            return ""
+        return f"it has failed with {', '.join(sorted(containers.reasons))}" if containers.reasons else "it has failed"
+
+
+class RemovePodsHavingTooManyRestartsArgs(ScopeArgs, frozen=True, kw_only=True):
+    pod_restart_threshold: Annotated[int, Meta(ge=1)]
+    including_init_containers: bool = False
+    states: frozenset[Literal["Running", "CrashLoopBackOff"]] = frozenset()
+
+
+class RemovePodsHavingTooManyRestarts(Strategy, DeschedulePlugin):
+    args: RemovePodsHavingTooManyRestartsArgs
+
+    async def deschedule(self, node_names: Sequence[str]) -> None:
+        async for _, pods in self.pods_by_node(node_names, self.args.scope(), finished=True):
+            restarts = {pod: self._restarts(pod) for pod in pods}
+            for pod in sorted(pods, key=lambda pod: -restarts[pod]):
+                if restarts[pod] >= self.args.pod_restart_threshold:
+                    await self.evict(pod, f"its containers have restarted {restarts[pod]} times")
+
+    def _restarts(self, pod: PodInfo) -> int:
+        """0 for a pod that is in none of the `states`."""
+        record = self.handle.record(pod)
+        containers = _Containers(record, init=self.args.including_init_containers)
+        states = {record.status.phase, *containers.waiting_reasons}
+        return 0 if self.args.states and states.isdisjoint(self.args.states) else containers.restarts

@@ -1,0 +1,127 @@
+"""How much of each node is in use: by requests, by the metrics API, or by a Prometheus query."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from kuberth.framework import PluginArgs, PodInfo
+from kuberth.framework.descheduling import Handle
+from kuberth.objects import KubeObject, Model, Quantity, Resource, parse_quantity
+
+METRIC_RESOURCE = "MetricResource"
+
+Amounts = dict[str, float]
+
+
+class _Measured(Model, frozen=True):
+    usage: dict[str, Quantity] = {}
+
+
+class _NodeMetrics(KubeObject, frozen=True):
+    usage: dict[str, Quantity] = {}
+
+
+class _PodMetrics(KubeObject, frozen=True):
+    containers: tuple[_Measured, ...] = ()
+
+
+_NODE_METRICS = Resource("metrics.k8s.io/v1beta1", "NodeMetrics", "nodes", _NodeMetrics)
+_POD_METRICS = Resource("metrics.k8s.io/v1beta1", "PodMetrics", "pods", _PodMetrics)
+
+
+class PrometheusQuery(PluginArgs, frozen=True):
+    query: str = ""
+
+
+class MetricsUtilization(PluginArgs, frozen=True):
+    source: Literal["", "KubernetesMetrics", "Prometheus"] = ""
+    prometheus: PrometheusQuery | None = None
+    metrics_server: bool = False
+
+    def __post_init__(self) -> None:
+        if self.source and self.metrics_server:
+            raise ValueError("source replaces metricsServer, so set only one")
+        if (self.source == "Prometheus") != bool(self.prometheus and self.prometheus.query):
+            raise ValueError("the source Prometheus and prometheus.query go together")
+
+    @property
+    def provider(self) -> str:
+        return "KubernetesMetrics" if self.metrics_server else self.source
+
+
+@dataclass(slots=True)
+class NodeLoad:
+    name: str
+    cordoned: bool
+    capacity: Mapping[str, float]
+    used: Amounts
+
+    def percent(self, resource: str, extra: float = 0) -> float:
+        capacity = self.capacity.get(resource, 0)
+        return (self.used[resource] + extra) * 100 / capacity if capacity else 0
+
+    def change(self, amounts: Mapping[str, float], sign: int) -> None:
+        for resource, amount in amounts.items():
+            self.used[resource] += sign * amount
+
+
+class Meter:
+    """One pass's readings. A node or a pod without one is left out of the pass."""
+
+    def __init__(self, handle: Handle, settings: MetricsUtilization, resources: Sequence[str]) -> None:
+        self.resources = resources
+        self._handle = handle
+        self._settings = settings
+        self._pods: dict[str, dict[str, Amounts]] = {}
+
+    async def of_nodes(self, node_names: Sequence[str]) -> dict[str, NodeLoad]:
+        measured, loads = await self._measure_nodes(), {}
+        for name in node_names:
+            await self._handle.pause()
+            node = self._handle.nodes.get(name)
+            if node is None or (measured is not None and name not in measured):
+                continue
+            pods = [pod for pod in self._handle.pods_on(name) if not pod.terminating]
+            used: Amounts = {each: sum(pod.requests.get(each, 0) for pod in pods) for each in self.resources}
+            if "pods" in used:
+                used["pods"] = len(pods)
+            if measured is not None:
+                used |= {each: amount for each, amount in measured[name].items() if each in used}
+            loads[name] = NodeLoad(name, node.node.spec.unschedulable, {**node.allocatable, METRIC_RESOURCE: 100}, used)
+        return loads
+
+    async def of_pod(self, pod: PodInfo) -> Amounts | None:
+        """Empty with Prometheus, which tells of nodes only."""
+        if self._settings.provider == "Prometheus":
+            return {}
+        amounts: Amounts = {**pod.requests, "pods": 1}
+        if self._settings.provider:
+            if pod.namespace not in self._pods:
+                listed = await self._handle.api.list(_POD_METRICS, pod.namespace)
+                self._pods[pod.namespace] = {
+                    each.metadata.name: _summed([one.usage for one in each.containers]) for each in listed
+                }
+            if (measured := self._pods[pod.namespace].get(pod.name)) is None:
+                return None
+            amounts |= measured
+        return {each: amounts.get(each, 0) for each in self.resources}
+
+    async def _measure_nodes(self) -> dict[str, Amounts] | None:
+        if self._settings.prometheus and self._settings.provider == "Prometheus":
+            shares = await self._handle.query_prometheus(self._settings.prometheus.query)
+            for name, share in shares.items():
+                if not 0 <= share <= 1:
+                    raise ValueError(f"the query must yield values from 0 to 1, but {name!r:.100} has {share}")
+            return {name: {METRIC_RESOURCE: share * 100} for name, share in shares.items()}
+        if self._settings.provider:
+            return {each.metadata.name: _summed([each.usage]) for each in await self._handle.api.list(_NODE_METRICS)}
+        return None
+
+
+def _summed(usages: Sequence[Mapping[str, Quantity]]) -> Amounts:
+    units = {"cpu": 1000, "memory": 1}
+    return {
+        resource: math.ceil(sum(parse_quantity(usage.get(resource, 0)) for usage in usages) * unit)
+        for resource, unit in units.items()
+    }

@@ -1,0 +1,121 @@
+"""`kuberth deschedule`."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+import typer
+
+from kuberth.cli.loading import load_config, load_plugins, start_up_failure
+from kuberth.cli.options import NodeSelector, PluginSources
+from kuberth.config.errors import InputError
+from kuberth.config.loading import Config, ConfigLoader
+from kuberth.config.policy import Policy, load_policy
+from kuberth.daemon.logs import configure_logging, printable
+from kuberth.framework import PluginError
+from kuberth.framework.descheduling import DeschedulingPlugin, Verdict
+
+if TYPE_CHECKING:
+    from kuberth.descheduling.descheduler import Report
+
+
+def deschedule(
+    policy: Annotated[Path, typer.Option(metavar="FILE", help="A descheduler/v1alpha2 DeschedulerPolicy.")],
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The KubeSchedulerConfiguration that predicts the landings.")
+    ] = None,
+    plugin: PluginSources = None,
+    kubeconfig: Annotated[str, typer.Option(metavar="FILE", help="Found as `kuberth run` finds it.")] = "",
+    snapshot: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Plan offline, on a snapshot or manifests. Repeat it for more."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
+    node_selector: NodeSelector = "",
+    output: Annotated[Literal["table", "json"], typer.Option(help="json is one object a line.")] = "table",
+    log_level: Annotated[
+        Literal["debug", "info", "warning", "error"], typer.Option(help="debug tells why each pod is protected.")
+    ] = "warning",
+) -> None:
+    """Make one pass of a descheduling policy, and print each pod with its reason, its node and where it will land."""
+    from kuberth.descheduling.once import pass_on_cluster  # the other commands start faster without
+
+    if snapshot and kubeconfig:
+        raise InputError("pass --snapshot or --kubeconfig, not both")
+    configure_logging(log_level, "text")
+    registry, own = load_plugins(plugin)
+    scheduling = [name for name in own if not issubclass(registry.get(name), DeschedulingPlugin)]
+    # No name is taken, since nothing is scheduled.
+    loaded = load_config(ConfigLoader(registry, True, node_selector), config, scheduling)
+    rules = load_policy(policy, registry)
+    for warning in (*loaded.warnings, *rules.warnings):
+        print(f"warning: {printable(warning)}", file=sys.stderr)
+
+    is_plan, verdicts = dry_run or bool(snapshot), list[Verdict]()
+    on_verdict = _print_json if output == "json" else verdicts.append
+    try:
+        report = asyncio.run(
+            _plan_offline(loaded, rules, snapshot, on_verdict)
+            if snapshot
+            else pass_on_cluster(loaded, rules, kubeconfig, on_verdict, dry_run=dry_run)
+        )
+    except PluginError as error:
+        raise start_up_failure(error) from None
+    finally:
+        _print_table(verdicts)  # also after Ctrl-C, since those pods are gone
+    print(_summary(report, is_plan=is_plan), file=sys.stderr if output == "json" else sys.stdout)
+    if report.failures:
+        raise typer.Exit(1)
+
+
+async def _plan_offline(
+    config: Config, policy: Policy, files: list[Path], on_verdict: Callable[[Verdict], None]
+) -> "Report":
+    from kuberth.descheduling.once import load
+    from kuberth.engine.clock import LoopClock
+    from kuberth.simulator.inputs import read_inputs
+    from kuberth.simulator.port import MemoryPort
+    from kuberth.simulator.store import Store
+
+    inputs, clock = read_inputs(files), LoopClock()
+    store = Store(clock)
+    for manifest in (*inputs.custom, *inputs.manifests):
+        store.create(manifest)
+    return await (await load(config, policy, MemoryPort(store), clock)).run_pass(on_verdict)
+
+
+def _print_json(verdict: Verdict) -> None:
+    fields = {
+        "pod": verdict.pod.key,
+        "profile": verdict.profile,
+        "strategy": verdict.strategy,
+        "reason": verdict.reason,
+        "from": verdict.pod.node_name,
+        "to": verdict.destination or None,
+        "evicted": verdict.evicted,
+        "whyItStays": verdict.why_it_stays or None,
+    }
+    print(msgspec.json.encode(fields).decode(), flush=True)
+
+
+def _print_table(verdicts: list[Verdict]) -> None:
+    rows = [["POD", "FROM", "TO", "REASON"]] if verdicts else []
+    for each in verdicts:
+        reason = f"{each.strategy}: {each.reason}" + ("" if each.evicted else f"; but {each.why_it_stays}")
+        destination = (each.destination or "-") if each.evicted else "(stays)"
+        rows.append([printable(cell) for cell in (each.pod.key, each.pod.node_name, destination, reason)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _summary(report: "Report", *, is_plan: bool) -> str:
+    evicted = {each.pod.uid for each in report.verdicts if each.evicted}
+    staying = {each.pod.uid for each in report.verdicts} - evicted
+    summary = f"{'Would evict' if is_plan else 'Evicted'} {len(evicted)} pod{'s' * (len(evicted) != 1)}."
+    if staying:
+        summary += f" {len(staying)} {'stays' if len(staying) == 1 else 'stay'}."
+    return summary + (f" The pass ended early: {report.cut_short}." if report.cut_short else "")

@@ -1,0 +1,200 @@
+"""One pass's evictions: the limits, the landing check, the request, and how each outcome is told."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from kuberth.config.policy_schema import DeschedulerPolicy
+from kuberth.descheduling.budgets import SupposedBudgets
+from kuberth.descheduling.landing import Landing, Predictor, replacement_of
+from kuberth.descheduling.metrics import DeschedulingMetrics
+from kuberth.descheduling.plans import Plan
+from kuberth.engine.state import EngineState
+from kuberth.framework import Api, ApiError, EventRecorder, Mask, Nodes, PluginError, PodInfo
+from kuberth.framework.descheduling import Verdict
+from kuberth.objects import format_duration
+
+REQUESTER = "sigs.k8s.io/descheduler"
+"""Upstream's name, which admission webhooks and event filters look for."""
+
+_REQUEST_ONLY = "descheduler.alpha.kubernetes.io/request-evict-only"
+_IN_PROGRESS = "descheduler.alpha.kubernetes.io/eviction-in-progress"
+_EVACUATING = "Eviction triggered evacuation"
+_EVACUATION_SECONDS = 600.0
+_TOTAL = "a descheduling cycle"
+
+
+class PassOverError(Exception):
+    """Nothing more may be evicted in this pass."""
+
+
+@dataclass
+class Surroundings:
+    """What outlasts a pass."""
+
+    engine: EngineState
+    settings: DeschedulerPolicy
+    predictor: Predictor
+    plan: Plan
+    api: Api
+    events: EventRecorder
+    metrics: DeschedulingMetrics
+    is_current: Callable[[], bool]
+    dry_run: SupposedBudgets | None
+    cooling: dict[str, float] = field(default_factory=dict)
+    """Until when each owner's pods are not moved again, by its UID."""
+    evacuating: dict[str, float] = field(default_factory=dict)
+    """Until when each pod is taken to be leaving by its own means, by its UID."""
+
+
+class Evictions:
+    def __init__(self, around: Surroundings, on_verdict: Callable[[Verdict], None]) -> None:
+        self._around = around
+        self._settings = around.settings
+        self._on_verdict = on_verdict
+        self.verdicts: list[Verdict] = []
+        self.evicted: set[str] = set()
+        self._by_node: Counter[str] = Counter()
+        self._by_namespace: Counter[str] = Counter()
+        now = around.engine.clock.monotonic()
+        around.cooling = {uid: until for uid, until in around.cooling.items() if until > now}
+        around.evacuating = {uid: until for uid, until in around.evacuating.items() if until > now}
+        self._cooling = dict(around.cooling)
+        """From earlier passes only: this one's moves are in its plan."""
+
+    def count_if_evacuating(self, pod: PodInfo) -> None:
+        is_announced = _REQUEST_ONLY in pod.annotations and _IN_PROGRESS in pod.annotations
+        if is_announced or pod.uid in self._around.evacuating:
+            self._count(pod)
+
+    def node_limit_exceeded(self, node_name: str) -> bool:
+        return _reached(self._by_node[node_name], self._settings.max_no_of_pods_to_evict_per_node)
+
+    async def evict(self, asked: Verdict) -> Verdict:
+        return self._obstacle(asked) or await self._send(asked)
+
+    async def move(self, asked: Verdict, improves: Callable[[Nodes], Mask] | None) -> Verdict:
+        around, pod = self._around, asked.pod
+        if refused := self._obstacle(asked):
+            return refused
+        owner = pod.metadata.controller
+        if owner and (left := self._cooling.get(owner.uid, 0) - around.engine.clock.monotonic()) > 0:
+            why = f"an earlier pass moved a pod of {owner.kind} {owner.name}, which now rests for "
+            return self._stays(asked, "cooldown", why + format_duration(math.ceil(left)))
+        if self._settings.kuberth.landing_check:
+            await around.plan.wait_for_turn(pod)
+            landing = await around.plan.between_cycles(lambda: self._landing(pod, improves))
+            if not landing.node_name:
+                return self._stays(asked, landing.cause, landing.explanation)
+            asked = asked._replace(destination=landing.node_name)
+
+        verdict = await self._send(asked)
+        if owner and verdict.evicted:
+            around.cooling[owner.uid] = around.engine.clock.monotonic() + self._settings.kuberth.cooldown_seconds
+        return verdict
+
+    def _landing(self, pod: PodInfo, improves: Callable[[Nodes], Mask] | None) -> Landing:
+        around = self._around
+        self._check_current()
+        current = around.engine.cache.pods.get(pod.uid)
+        if current is None or current.terminating:
+            return Landing("", "gone", "it is leaving already")
+        if current.unreadable:
+            return Landing("", "error", f"it could not be read: {current.unreadable}")
+        try:
+            with around.plan.applied():
+                return around.predictor.predict(current, improves, steered=around.plan.steers(pod))
+        except PluginError as error:
+            return Landing("", "error", f"its landing could not be checked: {error}")
+
+    def _obstacle(self, asked: Verdict) -> Verdict | None:
+        pod, settings = asked.pod, self._settings
+        if pod.terminating or pod.uid in self.evicted or self._around.plan.is_replacement(pod):
+            return asked._replace(why_it_stays="it is leaving already, or has just arrived")
+        self._check_current()
+        limits = {
+            _TOTAL: _reached(len(self.evicted), settings.max_no_of_pods_to_evict_total),
+            "node": self.node_limit_exceeded(pod.node_name),
+            "namespace": _reached(self._by_namespace[pod.namespace], settings.max_no_of_pods_to_evict_per_namespace),
+        }
+        for scope, reached in limits.items():
+            if reached:
+                result = f"maximum number of evicted pods per {scope} reached"
+                verdict = self._failed(asked, result, result)
+                if scope == _TOTAL:
+                    raise PassOverError(result)
+                return verdict
+        return None
+
+    def _check_current(self) -> None:
+        if not self._around.is_current():
+            raise PassOverError("a watch is behind, or the profiles were reloaded")
+
+    async def _send(self, asked: Verdict) -> Verdict:
+        around, pod, result = self._around, asked.pod, "success"
+        undo = around.plan.add(pod, replacement_of(pod).on(asked.destination) if asked.destination else None)
+        try:
+            await self._request(asked)
+        except ApiError as error:
+            may_evacuate = self._settings.kuberth.evictions_in_background and _REQUEST_ONLY in pod.annotations
+            if may_evacuate and error.status == 429 and _EVACUATING in str(error):
+                around.evacuating[pod.uid] = around.engine.clock.monotonic() + _EVACUATION_SECONDS
+                result = "background"
+            elif error.status in (0, 504):
+                # It may have gone through, so it keeps its destination and counts against the limits.
+                self._count(pod)
+                return self._failed(asked, "error", f"the eviction may have failed: {error}")
+            else:
+                undo()
+                return self._failed(asked, "error", f"the eviction was refused: {error}")
+        self._count(pod)
+        self._tally(asked, result)
+        self._event(pod, asked.strategy, f"pod eviction from {pod.node_name} node by {REQUESTER}")
+        return self._tell(asked)
+
+    async def _request(self, asked: Verdict) -> None:
+        if self._around.dry_run is not None:
+            self._around.dry_run.evict(asked.pod)
+            return
+        reason = f"triggered by {asked.profile}/{asked.strategy}: {asked.reason}"
+        await self._around.api.evict(
+            asked.pod,
+            grace_period_seconds=self._settings.grace_period_seconds,
+            annotations={"reason": reason, "requested-by": REQUESTER},
+        )
+
+    def _count(self, pod: PodInfo) -> None:
+        self.evicted.add(pod.uid)
+        self._by_node[pod.node_name] += 1
+        self._by_namespace[pod.namespace] += 1
+
+    def _failed(self, asked: Verdict, result: str, why: str) -> Verdict:
+        self._tally(asked, result)
+        if self._settings.eviction_failure_event_notification:
+            note = f"pod eviction from {asked.pod.node_name} node by {REQUESTER} failed: {why}"
+            self._event(asked.pod, "EvictionFailed", note)
+        return self._tell(asked._replace(destination="", why_it_stays=why))
+
+    def _stays(self, asked: Verdict, cause: str, why: str) -> Verdict:
+        self._around.metrics.stays[asked.strategy, cause] += 1
+        return self._tell(asked._replace(why_it_stays=why))
+
+    def _tally(self, asked: Verdict, result: str) -> None:
+        pod = asked.pod
+        self._around.metrics.evictions[result, asked.strategy, asked.profile, pod.namespace, pod.node_name] += 1
+
+    def _event(self, pod: PodInfo, reason: str, note: str) -> None:
+        if self._around.dry_run is None:
+            self._around.events.record(
+                pod, "Warning" if reason == "EvictionFailed" else "Normal", reason, "Descheduled", note
+            )
+
+    def _tell(self, verdict: Verdict) -> Verdict:
+        self.verdicts.append(verdict)
+        self._on_verdict(verdict)
+        return verdict
+
+
+def _reached(count: int, limit: int | None) -> bool:
+    return limit is not None and count >= limit

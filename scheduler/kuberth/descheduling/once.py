@@ -1,0 +1,88 @@
+"""A single pass, with an engine that is only asked. It never runs, so it schedules nothing and needs no Lease."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from random import Random
+
+from kuberth.config.errors import InputError
+from kuberth.config.loading import Config
+from kuberth.config.policy import Policy
+from kuberth.descheduling.descheduler import Descheduler, Report
+from kuberth.descheduling.plans import FrozenPlan
+from kuberth.engine.clock import LoopClock
+from kuberth.engine.metrics import Metrics
+from kuberth.engine.port import ClusterPort
+from kuberth.engine.scheduler import Scheduler
+from kuberth.framework import Clock
+from kuberth.framework.descheduling import Verdict
+from kuberth.kube.connection import Connection
+from kuberth.kube.credentials import load_credentials
+from kuberth.kube.port import KubePort, Timeouts
+from kuberth.kube.reflector import Reflector
+
+_PATIENCE_SECONDS = 2.0
+_POLL_SECONDS = 0.02
+_DRAIN_SECONDS = 30.0
+
+
+async def load(
+    config: Config,
+    policy: Policy,
+    port: ClusterPort,
+    clock: Clock,
+    *,
+    evicting_port: ClusterPort | None = None,
+    reflectors: Callable[[], Sequence[Reflector]] | None = None,
+) -> Descheduler:
+    """Read the cluster as it is now. Without `evicting_port` passes are dry runs, and without `reflectors` offline.
+
+    Raises InputError or PluginError.
+    """
+    engine = Scheduler(config, port, clock, Random(0), Metrics()).engine
+    descheduler = Descheduler(
+        policy, engine, evicting_port or port, FrozenPlan, dry_run=evicting_port is None, offline=reflectors is None
+    )
+    descheduler.around.predictor.prepare()
+    last_healthy = time.monotonic()
+    while True:
+        await engine.inbox.apply()
+        if descheduler.is_current():
+            return descheduler
+        problems = [each.problem for each in (reflectors or list)() if each.problem.startswith("cannot")]
+        if not problems:
+            last_healthy = time.monotonic()
+        elif time.monotonic() > last_healthy + _PATIENCE_SECONDS:
+            raise InputError(problems[0])
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def pass_on_cluster(
+    config: Config, policy: Policy, kubeconfig: str, on_verdict: Callable[[Verdict], None], *, dry_run: bool
+) -> Report:
+    """Raises InputError or PluginError."""
+    limits = config.settings.client_connection
+    read_credentials = partial(load_credentials, kubeconfig or limits.kubeconfig)
+    async with contextlib.AsyncExitStack() as stack:
+        connection = Connection(await asyncio.to_thread(read_credentials), read_credentials)
+        stack.push_async_callback(connection.close)
+        # Scheduling plugins get the port that refuses to write, since the real scheduler is doing their work.
+        reader = KubePort(connection, limits, Timeouts(), Metrics(), lambda: False)
+        stack.push_async_callback(reader.close)
+        writer = KubePort(connection, limits, Timeouts(), Metrics(), lambda: True)
+        stack.push_async_callback(writer.close)
+
+        descheduler = await load(
+            config,
+            policy,
+            reader,
+            LoopClock(),
+            evicting_port=None if dry_run else writer,
+            reflectors=lambda: reader.reflectors + writer.reflectors,
+        )
+        report = await descheduler.run_pass(on_verdict)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(writer.events.drain(), _DRAIN_SECONDS)
+        return report

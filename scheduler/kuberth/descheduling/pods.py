@@ -1,0 +1,29 @@
+"""What descheduling knows of pods beyond the scheduler's snapshot: their records, and those that have finished."""
+
+from kuberth.engine.informers import SharedInformer
+from kuberth.framework import PodInfo
+from kuberth.objects import PodRecord
+
+
+class PodRecords:
+    def __init__(self, informer: SharedInformer[PodRecord]) -> None:
+        self._informer = informer
+        self._finished: dict[str, dict[str, PodRecord]] = {}
+        """By node, then UID."""
+        informer.subscribe(self._on_change)
+
+    def get(self, pod: PodInfo) -> PodRecord | None:
+        """None if the pod has gone, or if this watch is a moment behind the scheduler's."""
+        record = self._informer.get(pod.name, pod.namespace)
+        return record if record and record.metadata.uid == pod.uid and record.spec.node_name else None
+
+    def finished_on(self, node_name: str) -> list[PodInfo]:
+        return [PodInfo(record.as_pod()) for record in self._finished.get(node_name, {}).values()]
+
+    def _on_change(self, old: PodRecord | None, new: PodRecord | None) -> None:
+        if old and old.finished:
+            del self._finished[old.spec.node_name][old.metadata.uid]
+            if not self._finished[old.spec.node_name]:
+                del self._finished[old.spec.node_name]
+        if new and new.finished:
+            self._finished.setdefault(new.spec.node_name, {})[new.metadata.uid] = new

@@ -1,0 +1,74 @@
+"""Instant queries to the policy's Prometheus."""
+
+import aiohttp
+import msgspec
+
+from kuberth.config.policy_schema import Prometheus
+from kuberth.framework import Api
+from kuberth.objects import KubeObject, Resource
+
+_TOKEN_KEY = "prometheusAuthToken"
+_TIMEOUT = aiohttp.ClientTimeout(total=30)
+_MAX_ANSWER_BYTES = 32 * 2**20
+
+
+class _Secret(KubeObject, frozen=True):
+    data: dict[str, bytes] = {}
+
+
+class _Sample(msgspec.Struct):
+    metric: dict[str, str]
+    value: tuple[float, str]
+
+
+class _Vector(msgspec.Struct):
+    result: list[_Sample] = []
+
+
+class _Answer(msgspec.Struct):
+    status: str
+    data: _Vector = msgspec.field(default_factory=_Vector)
+    error: str = ""
+
+
+_SECRETS = Resource("v1", "Secret", "secrets", _Secret)
+
+
+class PrometheusError(Exception):
+    pass
+
+
+async def query(server: Prometheus, api: Api, expression: str) -> dict[str, float]:
+    """Raises PrometheusError or ApiError."""
+    headers, url = await _authorization(server, api), f"{server.url.rstrip('/')}/api/v1/query"
+    body = bytearray()
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=_TIMEOUT, headers=headers) as session,
+            session.get(url, params={"query": expression}, allow_redirects=False) as response,
+        ):
+            async for chunk in response.content.iter_any():
+                body += chunk
+                if len(body) > _MAX_ANSWER_BYTES:
+                    raise PrometheusError(f"the answer is larger than the limit of {_MAX_ANSWER_BYTES // 2**20} MiB")
+        answer = msgspec.json.decode(body, type=_Answer)
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise PrometheusError(f"no answer from Prometheus: {str(error) or 'timed out'}") from None
+    except msgspec.DecodeError:
+        raise PrometheusError(f"Prometheus answered HTTP {response.status}, and not with an instant vector") from None
+    if answer.status != "success":
+        raise PrometheusError(f"Prometheus refused the query: {answer.error:.500}")
+    if not all("instance" in sample.metric for sample in answer.data.result):
+        raise PrometheusError("each sample needs the label `instance`, with its node's name")
+    return {sample.metric["instance"]: float(sample.value[1]) for sample in answer.data.result}
+
+
+async def _authorization(server: Prometheus, api: Api) -> dict[str, str]:
+    """Read for each query, since tokens rotate."""
+    if server.auth_token is None:
+        return {}
+    where = server.auth_token.secret_reference
+    secret = await api.get(_SECRETS, where.namespace, where.name)
+    if _TOKEN_KEY not in secret.data:
+        raise PrometheusError(f"the Secret {where.namespace}/{where.name} has no key {_TOKEN_KEY}")
+    return {"Authorization": f"Bearer {secret.data[_TOKEN_KEY].decode().strip()}"}
