@@ -72,7 +72,7 @@ class Evictions:
         return _reached(self._by_node[node_name], self._settings.max_no_of_pods_to_evict_per_node)
 
     async def evict(self, asked: Verdict) -> Verdict:
-        return self._obstacle(asked) or await self._send(asked)
+        return self._obstacle(asked) or await self._send(asked, self._around.plan.add(asked.pod, None))
 
     async def move(self, asked: Verdict, improves: Callable[[Nodes], Mask] | None) -> Verdict:
         around, pod = self._around, asked.pod
@@ -84,15 +84,26 @@ class Evictions:
             return self._stays(asked, "cooldown", why + format_duration(math.ceil(left)))
         if self._settings.kuberth.landing_check:
             await around.plan.wait_for_turn(pod)
-            landing = await around.plan.between_cycles(lambda: self._landing(pod, improves))
-            if not landing.node_name:
+            landing, undo = await around.plan.between_cycles(lambda: self._claim_landing(pod, improves))
+            if undo is None:
                 return self._stays(asked, landing.cause, landing.explanation)
             asked = asked._replace(destination=landing.node_name)
+        else:
+            undo = around.plan.add(pod, None)
 
-        verdict = await self._send(asked)
-        if owner and verdict.evicted:
+        verdict = await self._send(asked, undo)
+        if owner and pod.uid in self.evicted:
             around.cooling[owner.uid] = around.engine.clock.monotonic() + self._settings.kuberth.cooldown_seconds
         return verdict
+
+    def _claim_landing(
+        self, pod: PodInfo, improves: Callable[[Nodes], Mask] | None
+    ) -> tuple[Landing, Callable[[], None] | None]:
+        """In one step, or a scheduling cycle could take the room between the check and the hold."""
+        landing = self._landing(pod, improves)
+        if not landing.node_name:
+            return landing, None
+        return landing, self._around.plan.add(pod, replacement_of(pod).on(landing.node_name))
 
     def _landing(self, pod: PodInfo, improves: Callable[[Nodes], Mask] | None) -> Landing:
         around = self._around
@@ -131,9 +142,9 @@ class Evictions:
         if not self._around.is_current():
             raise PassOverError("a watch is behind, or the profiles were reloaded")
 
-    async def _send(self, asked: Verdict) -> Verdict:
+    async def _send(self, asked: Verdict, undo: Callable[[], None]) -> Verdict:
+        """`undo` takes the pod back out of the plan."""
         around, pod, result = self._around, asked.pod, "success"
-        undo = around.plan.add(pod, replacement_of(pod).on(asked.destination) if asked.destination else None)
         try:
             await self._request(asked)
         except ApiError as error:

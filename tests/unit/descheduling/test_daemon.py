@@ -4,7 +4,10 @@ import pytest
 
 from kuberth.descheduling.holds import HoldDestinations
 from kuberth.descheduling.plans import MAX_IN_FLIGHT
+from kuberth.framework import ApiError
+from kuberth.framework.descheduling import DeschedulePlugin
 from kuberth.sandbox.manifests import node, pod
+from kuberth.simulator.port import MemoryApi
 from tests.support import config
 from tests.support.descheduling import BY_TAINTS, TAINTS, owned, replicas
 
@@ -117,3 +120,41 @@ def test_no_pod_is_evicted_while_a_watch_is_behind(live):
     next(iter(cluster.engine.informers)).current = False
     outcome = cluster.run_pass()
     assert (outcome.moves, outcome.cut_short) == ({}, "a watch is behind")
+
+
+def test_the_hold_begins_before_the_next_scheduling_cycle(live, monkeypatch):
+    monkeypatch.setattr("kuberth.engine.inbox.TIME_SLICE", 3600)  # so that the cycle follows with no pause
+
+    class Racing(DeschedulePlugin):
+        async def deschedule(self, node_names):
+            def let_a_rival_in(nodes):
+                cluster.store.create(pod("rival", "2"))
+                return nodes.named(["b"])
+
+            await self.handle.evictor.move(self.handle.pods_on("a")[0], "test", let_a_rival_in)
+
+    cluster = live({Racing: {}}, [node("a", taints=TAINTS), node("b", "2"), owned("p", "a", "2")])
+    assert cluster.run_pass().moves == {"p": "b"}
+    assert cluster.node_of("rival") is None
+
+
+@pytest.mark.parametrize(
+    ("answer", "result", "is_held"),
+    [
+        (ApiError(429, "Eviction triggered evacuation of VMI default/vm"), "background", True),
+        (ApiError(429, "Cannot evict pod as it would violate the pod's disruption budget."), "error", False),
+        (ApiError(0, "no answer from the API server"), "error", True),
+    ],
+)
+def test_the_hold_stands_unless_the_eviction_has_surely_failed(live, monkeypatch, answer, result, is_held):
+    async def evict(*_, **__):
+        raise answer
+
+    monkeypatch.setattr(MemoryApi, "evict", evict)
+    vm = owned("vm", "a", "2", annotations={"descheduler.alpha.kubernetes.io/request-evict-only": ""})
+    cluster = live(BY_TAINTS, [node("a", taints=TAINTS), node("b", "2"), vm], kuberth={"evictionsInBackground": True})
+    cluster.run_pass()
+    cluster.add(pod("rival", "2"))
+    assert (cluster.node_of("rival") is None) == is_held
+    labels = {"strategy": "RemovePodsViolatingNodeTaints", "profile": "test", "namespace": "default", "node": "a"}
+    assert cluster.metric("descheduler_pods_evicted_total", result=result, **labels) == 1
