@@ -64,8 +64,7 @@ def simulate(
     outcomes = [_run(label, each, inputs, drained, seed) for label, each in configs]
     if skipped := outcomes[0].skipped:
         _warn("skipped " + ", ".join(f"{count} {kind}" for kind, count in skipped.items()))
-    if not outcomes[0].nodes:
-        _warn("the files have no nodes; add those of `kuberth snapshot` or `kubectl get nodes -o yaml`")
+    _warn(*dict.fromkeys(warning for each in outcomes for warning in each.warnings()))
     _print(outcomes, output)
     if html is not None:
         try:

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 
 from kuberth.explain.bench import Bench
 from kuberth.explain.changes import Change, Document
-from kuberth.explain.pod_changes import CONDITION_TAINTS, is_tied_to_node, unmet_requirements, untolerated_taints
+from kuberth.explain.pod_changes import is_tied_to_node, unmet_requirements, untolerated_taints
 from kuberth.explain.wording import counted, taint_text
 from kuberth.framework import NodeInfo, PodInfo
 from kuberth.objects import NAMESPACES, Taint
+from kuberth.simulator.what_if import CONDITION_TAINTS
 
 ADD_NODES = "add nodes"
 _CORDON = "node.kubernetes.io/unschedulable"

@@ -11,11 +11,10 @@ from kuberth.explain.wording import requirement_text, selector_text, step, taint
 from kuberth.framework import NodeInfo, PodInfo
 from kuberth.objects import PodAffinityTerm, Selector, SelectorRequirement, Taint, TopologySpreadConstraint
 from kuberth.simulator.patches import patched
+from kuberth.simulator.what_if import CONDITION_TAINTS
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
-"""Kubernetes sets these for a node's state. Tolerating them is poor advice."""
 _CONTROL_PLANE_TAINTS = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 _LARGER_SKEWS = 3
 

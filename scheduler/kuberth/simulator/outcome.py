@@ -1,7 +1,7 @@
 """What came of a run, and the words and numbers that every form of report shares."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -62,6 +62,21 @@ class Outcome:
         for pod in self.pending:
             groups.setdefault(pod.message, []).append(pod.key)
         return sorted(groups.items(), key=lambda group: -len(group[1]))
+
+    def warnings(self) -> Iterator[str]:
+        """No scheduler checks a pod that names its node, so it is never pending, though it may never run."""
+        names = {each.name for each in self.nodes}
+        if not names:
+            yield "the files have no nodes; add those of `kuberth snapshot` or `kubectl get nodes -o yaml`"
+        elif astray := [f"{each.key} on {each.node}" for each in self.pods if each.node and each.node not in names]:
+            yield f"these pods name a node that is not in the files, and count as unmoved: {some(astray)}"
+        if overfull := [
+            f"{node.name} ({resource})"
+            for node in self.nodes
+            for resource, total in node.allocatable.items()
+            if node.requested.get(resource, 0) > total
+        ]:
+            yield f"pods request more than these nodes have, so a kubelet would refuse some: {some(overfull)}"
 
     def to_json(self) -> dict[str, Any]:
         summary = {

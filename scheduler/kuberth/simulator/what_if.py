@@ -12,10 +12,13 @@ from kuberth.simulator.patches import patched
 from kuberth.simulator.store import Manifest, has_finished
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+CONDITION_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
+"""Kubernetes sets these for a node's state, so a new node lacks them, and tolerating them is poor advice."""
+_BEFORE_ANY_OTHER_POD = "1970-01-01T00:00:00Z"
 
 
 def more_nodes(manifests: Sequence[Manifest], count: int, like: str) -> list[Manifest]:
-    """Uncordoned copies of a node, each with its DaemonSet pods, its CSINode and its devices."""
+    """Healthy, uncordoned copies of a node, each with its DaemonSet pods, its CSINode and its devices."""
     nodes = {each["metadata"]["name"]: each for each in manifests if each["kind"] == "Node"}
     if like not in nodes:
         raise InputError(unknown("node", like, list(nodes)[:100]), "--like")
@@ -47,12 +50,13 @@ def _copy(part: Manifest, like: str, node_name: str) -> Manifest:
         meta["labels"] = {
             key: node_name if value == like or key == "kubernetes.io/hostname" else value for key, value in labels
         }
-        taints = [each for each in spec.get("taints", ()) if each["key"] != CORDON["key"]]
+        taints = [each for each in spec.get("taints", ()) if not each["key"].startswith(CONDITION_TAINTS)]
         spec = spec | {"unschedulable": False, "taints": taints}
     elif kind == "ResourceSlice":
         pool = f"{spec.get('pool', {}).get('name')}-{node_name}"
         spec = patched(spec, {"nodeName": node_name, "pool": {"name": pool}})
     elif kind == "Pod":
+        meta["creationTimestamp"] = _BEFORE_ANY_OTHER_POD  # or waiting pods would take the room that it needs
         spec, part = pinned_to(node_name, patched(spec, {"nodeName": None})), part | {"status": {"phase": "Pending"}}
     return part | {"metadata": meta, "spec": spec}
 

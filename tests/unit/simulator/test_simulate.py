@@ -52,6 +52,33 @@ def test_draining_and_adding_nodes(tmp_path):
             command("simulate", file, *flags)
 
 
+def test_an_added_node_gets_its_daemon_pods_before_waiting_pods_fill_it(tmp_path):
+    file = written(tmp_path, node("a"), workload("DaemonSet", "agent"), workload("Deployment", replicas=8))
+    pods = report(file, "--add-nodes", 1, "--like", "a")["pods"]
+    assert [each["node"] for each in pods if each["name"].startswith("agent")] == ["a", "a-new-1"]
+    assert sum(each["node"] is None for each in pods) == 2
+
+
+def test_an_added_node_keeps_the_taints_of_its_pool_but_not_of_a_failure(tmp_path):
+    taints = [{"key": key, "effect": "NoSchedule"} for key in ("pool", "node.kubernetes.io/unreachable")]
+    pods = pod("member", tolerations=[{"key": "pool", "operator": "Exists"}]), pod("stranger")
+    document = report(written(tmp_path, node("dead", taints=taints), *pods), "--add-nodes", 1, "--like", "dead")
+    assert [each["node"] for each in document["pods"]] == ["dead-new-1", None]
+
+
+@pytest.mark.parametrize(
+    ("cpu", "node_name", "warning"),
+    [
+        ("4", "a", ""),
+        ("5", "a", "pods request more than these nodes have, so a kubelet would refuse some: a (cpu)"),
+        ("1", "b", "these pods name a node that is not in the files, and count as unmoved: default/p on b"),
+    ],
+)
+def test_a_pod_that_names_a_node_where_it_cannot_run_is_warned_of(tmp_path, cpu, node_name, warning):
+    result = command("simulate", written(tmp_path, node("a"), pod("p", cpu, nodeName=node_name)))
+    assert result.stderr.removeprefix("warning: ").strip() == warning
+
+
 def test_claims_are_created_and_follow_a_drained_pod(tmp_path):
     devices = "resource.k8s.io/v1"
     request = {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
