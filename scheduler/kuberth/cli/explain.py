@@ -68,6 +68,8 @@ def explain(
             hint = "; to ask about a changed template, give the workload another name" if submitted.notes else ""
             hint += f"; these kinds are not known: {', '.join(submitted.skipped)}" if submitted.skipped else ""
             raise InputError(f"this would add no pods to the cluster{hint}", ", ".join(map(str, filename or ())))
+        if submitted.skipped:
+            _warn("not explained: " + ", ".join(f"{count} {kind}" for kind, count in sorted(submitted.skipped.items())))
         manifests += [*submitted.custom, *submitted.manifests]
 
     try:

@@ -181,6 +181,8 @@ class _Inquiry:
         status = PODS.decode(msgspec.json.encode(original)).status
         if (scheduler := scheduler_of(original)) != self._runner.name:
             yield f"The pod names the scheduler {scheduler}. Profile {self._runner.name} answered in its place."
+        if self._subject.is_new and (named := original["spec"].get("nodeName")):
+            yield f"Its nodeName sends it to {named} past any scheduler. This is the answer without that field."
         if (recorded := status.condition("PodScheduled")) and recorded.status == "False" and recorded.message:
             yield f"Its scheduler last reported: {recorded.message}"
         if nominated := engine.nominator.node_name(pod.uid):

@@ -23,6 +23,8 @@ def existing_pod(cluster: Iterable[Manifest], namespace: str, name: str) -> Subj
     pods = {identity(each)[1:]: each for each in cluster if each["kind"] == "Pod"}
     if (namespace, name) in pods:
         return Subject([pods[namespace, name]], is_new=False)
+    if "/" in name:
+        raise InputError(f"{name!r} is not a pod's name; give a namespace with -n, and for a workload one of its pods")
     if elsewhere := sorted(where for where, other in pods if other == name):
         raise InputError(f"no pod {name!r} in namespace {namespace!r}; there is one in {some_of(elsewhere)} (use -n)")
     cause = unknown("pod", name, [other for where, other in pods if where == namespace])

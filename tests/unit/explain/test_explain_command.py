@@ -108,3 +108,15 @@ def test_the_flags_that_shape_the_scheduler(explain, tmp_path):
         "        return Status.unresolvable('closed today')\n"
     )
     assert re.search("4 +Closed +closed today +every node", explain(SNAPSHOT, "search", f"--plugin={plugin}"))
+
+
+def test_a_workload_of_an_unknown_kind_is_not_passed_over_in_silence(explain, monkeypatch, tmp_path):
+    (tmp_path / "nightly.yaml").write_text("{apiVersion: batch/v1, kind: CronJob, metadata: {name: nightly}}")
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    assert "Deployment default/web" in explain("-f", WEB, "-f", tmp_path / "nightly.yaml", SNAPSHOT)
+    assert sys.stderr.getvalue() == "warning: not explained: 1 CronJob\n"
+
+
+@pytest.mark.parametrize("name", ["default/search", "deploy/search"])
+def test_a_name_with_a_slash_is_told_what_to_type(explain, name):
+    assert "give a namespace with -n, and for a workload one of its pods" in explain(name, SNAPSHOT)

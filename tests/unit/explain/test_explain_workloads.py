@@ -6,6 +6,7 @@ from kuberth.framework import PostFilterPlugin, PostFilterResult, PreFilterPlugi
 from kuberth.objects import PODS
 from kuberth.sandbox.manifests import node, pod
 from tests.support import devices, storage
+from tests.support.simulate import of_kind
 from tests.unit.explain.support import advice, ask, owned, pod_rule, reasons, replicas, submit
 
 GPU = "example.com/gpu"
@@ -95,3 +96,21 @@ def test_a_gang_is_shown_with_its_own_reason_and_plan():
         assert "add a node like a" in advice(report)
         assert render(report).count("5 of 8 fit; 3 more GPUs needed") == 1
     assert submitted.replicas.fitting == 0
+
+
+def test_a_new_pod_that_names_its_node_is_said_to_bypass_the_scheduler():
+    pinned = pod("p", nodeName="a")
+    [report] = submit([node("a")], pinned)
+    assert "Its nodeName sends it to a" in render(report)
+    assert "nodeName" not in render(ask(node("a"), pinned))
+
+
+def test_an_immediate_claim_is_provisioned_only_for_a_new_pod():
+    storage_class = of_kind("storage.k8s.io/v1", "StorageClass", "fast", provisioner="d", volumeBindingMode="Immediate")
+    spec = {"storageClassName": "fast", "resources": {"requests": {"storage": "1Gi"}}}
+    claim = of_kind("v1", "PersistentVolumeClaim", "data", spec=spec)
+    claim["metadata"]["namespace"] = "default"
+    cluster = [node("a"), storage_class, claim]
+    user = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    assert submit(cluster, user)[0].verdict == "fits"
+    assert "unbound immediate PersistentVolumeClaims" in ask(*cluster, user).message
