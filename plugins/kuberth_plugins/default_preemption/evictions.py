@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import structlog
 from prometheus_client import Counter, Histogram
 
-from kuberth.framework import ApiError, Handle, PodInfo
+from kuberth.framework import ApiError, Handle, NodeInfo, PodInfo
 from kuberth.objects import PODS, Pod
 from kuberth_plugins.default_preemption.patience import DISRUPTION_REASON, Patience, is_marked
 
@@ -55,6 +55,12 @@ class Evictions:
 
     def is_being_preempted(self, pod: PodInfo) -> bool:
         return (pod.terminating and is_marked(pod.pod)) or pod.uid in self._condemned
+
+    def awaited_by(self, preemptor: PodInfo, node: NodeInfo) -> list[PodInfo]:
+        """The victims on a node whose room the pod can count on."""
+        return [
+            each for each in node.pods if self.patience.may_evict(preemptor, each) and self.is_being_preempted(each)
+        ]
 
     def start(self, handle: Handle, preemptor: PodInfo, victims: Sequence[PodInfo]) -> None:
         self._victims.observe(len(victims))
@@ -110,6 +116,13 @@ class Evictions:
     def _on_pod_change(self, old: Pod | None, new: Pod | None) -> None:
         if old is not None and new is None:
             self._condemned.discard(old.metadata.uid)
+
+
+def displace_nominees(handle: Handle, preemptor: PodInfo, node_name: str) -> None:
+    """Those of lower priority may no longer fit there, and are free to look elsewhere."""
+    for nominee in handle.nominated_pods_for_node(node_name):
+        if nominee.priority < preemptor.priority:
+            handle.delete_nominated_pod(nominee)
 
 
 def _announce(handle: Handle, preemptor: PodInfo, victim: PodInfo) -> None:

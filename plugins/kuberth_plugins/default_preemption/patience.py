@@ -31,10 +31,29 @@ class Patience:
         self._rounds: dict[str, _Rounds] = {}
         handle.informer(PODS).subscribe(self._on_pod_change)
 
-    def paused_after(self, preemptor: PodInfo) -> int:
-        """How many rounds the pod has had if it must not have another yet, and otherwise 0."""
-        done, pause = self._rounds.get(preemptor.uid, (0, None))
-        return done if pause else 0
+    def may_evict(self, preemptor: PodInfo, other: PodInfo) -> bool:
+        return other.priority < preemptor.priority and other.uid not in self.overdue
+
+    def report_stuck_victims(self, handle: Handle, preemptor: PodInfo) -> bool:
+        """Whether there are any on the pod's nominated node."""
+        node = handle.nodes.get(handle.nominated_node_name(preemptor))
+        stuck = [other for other in node.pods if other.uid in self.overdue] if node else []
+        for victim in stuck:
+            note = f"Victim {victim.key} has not left node {victim.node_name} in time, so other victims are sought"
+            handle.events.record(preemptor, "Warning", "VictimNotTerminating", "Preempting", note, related=victim)
+        return bool(stuck)
+
+    def report_pause(self, handle: Handle, preemptor: PodInfo) -> str:
+        """Why the pod must not have another round yet, or "" if it may."""
+        rounds, pause = self._rounds.get(preemptor.uid, (0, None))
+        if pause is None:
+            return ""
+        note = (
+            f"Preemption is paused: pods were evicted for this one {rounds} times, and it never got their room. "
+            "Another scheduler may be placing pods on the same nodes."
+        )
+        handle.events.record(preemptor, "Warning", "PreemptionPaused", "Preempting", note)
+        return f"preemption: not eligible due to {rounds} preemptions in vain."
 
     def count_round(self, preemptor: PodInfo) -> None:
         """Pods have been evicted for it."""

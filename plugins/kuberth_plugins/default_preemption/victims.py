@@ -6,7 +6,7 @@ steps together, so the filters run once for each step and not once for each pod.
 """
 
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from kuberth.framework import CycleState, Handle, Nodes, PodInfo, Victims
 from kuberth.objects import POD_DISRUPTION_BUDGETS, PodDisruptionBudget, Selector
+from kuberth_plugins.default_preemption.groups import groups_in
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
 
@@ -32,10 +33,19 @@ class Candidate:
 class VictimFinder:
     """Serves one attempt of one preemptor."""
 
-    def __init__(self, handle: Handle, state: CycleState, pod: PodInfo, immovable: Container[str]) -> None:
-        """`immovable` are the UIDs of pods that evicting would not remove."""
+    def __init__(
+        self,
+        handle: Handle,
+        state: CycleState,
+        pod: PodInfo,
+        may_evict: Callable[[PodInfo], bool],
+        spent: Counter[Hashable] | None = None,
+    ) -> None:
+        """`spent` is what earlier victims of the same plan have cost each budget and group. See `spend`."""
         self._handle = handle
-        self._immovable = immovable
+        self._may_evict = may_evict
+        self._spent: Counter[Hashable] = Counter() if spent is None else spent
+        self._groups = groups_in(state)
         self._state = state
         self._pod = pod
         self._now = handle.clock.timestamp()
@@ -43,11 +53,23 @@ class VictimFinder:
         self.reasons: Counter[str] = Counter()
         """Why the nodes tried so far are not candidates."""
 
+    def sample(self, nodes: Nodes, wanted: int) -> dict[str, Victims]:
+        """Try nodes from a random offset until there are enough candidates, and one breaks no budget or group."""
+        if not nodes:
+            return {}
+        order = np.roll(np.arange(len(nodes)), -self._handle.random.randrange(len(nodes)))
+        found: dict[str, Victims] = {}
+        harmless = False
+        for start in range(0, len(nodes), wanted):
+            for each in self.candidates(nodes.select(order[start : start + wanted])):
+                found[each.node_name] = Victims(each.victims, each.violations)
+                harmless = harmless or not (each.violations or self._breakers(each.victims))
+            if len(found) >= wanted and harmless:
+                break
+        return found
+
     def candidates(self, nodes: Nodes) -> list[Candidate]:
-        priority, immovable = self._pod.priority, self._immovable
-        lower = [
-            [other for other in node.pods if other.priority < priority and other.uid not in immovable] for node in nodes
-        ]
+        lower = [list(filter(self._may_evict, node.pods)) for node in nodes]
         self.reasons[NO_VICTIMS] += lower.count([])
         nodes = nodes.select(np.array([bool(pods) for pods in lower]))
         lower = [pods for pods in lower if pods]
@@ -62,14 +84,30 @@ class VictimFinder:
         return [candidate for candidate in candidates if candidate.victims]
 
     def least_harmful(self, candidates: Mapping[str, Victims]) -> str:
-        def harm(victims: Victims) -> tuple[int, int, int, int]:
+        def harm(victims: Victims) -> tuple[int, ...]:
             priorities = [victim.priority for victim in victims.pods]
             # The offset makes each victim add to the sum, even one of negative priority.
-            return (victims.pdb_violations, max(priorities), sum(priorities) + 2**31 * len(priorities), len(priorities))
+            total = sum(priorities) + 2**31 * len(priorities)
+            return victims.pdb_violations, len(self._breakers(victims.pods)), max(priorities), total, len(priorities)
 
         least = min(map(harm, candidates.values()))
         tied = [name for name, victims in candidates.items() if harm(victims) == least]
         return max(tied, key=lambda name: min(map(self._importance, candidates[name].pods))[1])
+
+    def spend(self, victims: Iterable[PodInfo]) -> None:
+        """These will go, which leaves less of their budgets and groups for the rest of a plan."""
+        for victim in victims:
+            self._spent.update(budget.metadata.uid for budget in self._budgets_covering(victim))
+            if self._groups and (slack := self._groups.slack(victim)):
+                self._spent[slack[0]] += 1
+
+    def _breakers(self, pods: Iterable[PodInfo]) -> dict[Hashable, int]:
+        """The groups that work now and would not without these pods, each with how many it can spare."""
+        if self._groups is None:
+            return {}
+        losses = Counter(filter(None, map(self._groups.slack, pods)))
+        left = ((group, slack - self._spent[group], lost) for (group, slack), lost in losses.items())
+        return {group: spare for group, spare, lost in left if 0 <= spare < lost}
 
     def _reprieve(self, candidates: list[Candidate], nodes: Nodes) -> None:
         turn = 0
@@ -92,9 +130,12 @@ class VictimFinder:
         for pod in sorted(pods, key=self._importance):
             violates = False
             for budget in self._budgets_covering(pod):
-                spent[budget.metadata.uid] += 1
-                violates |= spent[budget.metadata.uid] > budget.status.disruptions_allowed
+                uid = budget.metadata.uid
+                spent[uid] += 1
+                violates |= self._spent[uid] + spent[uid] > budget.status.disruptions_allowed
             (violating if violates else others).append(pod)
+        if (groups := self._groups) and (at_risk := self._breakers(pods)):
+            others.sort(key=lambda pod: (groups.slack(pod) or (None,))[0] not in at_risk)
         return Candidate(pods[0].node_name, violating + others, len(violating))
 
     def _importance(self, pod: PodInfo) -> tuple[int, str]:

@@ -113,6 +113,10 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
     for point in EXTENSION_POINTS:
         candidates = [each.name for each in multi_point if point in points_of(choices.get(each.name).plugin)]
         points[point] = _expand(source.plugins.at(point), candidates)
+    sorters = points["queueSort"]
+    points["queueSort"] = [
+        each for each in sorters if not getattr(choices.get(each).plugin, "gives_way", False)
+    ] or sorters
     if len(points["queueSort"]) != 1:
         found = ", ".join(points["queueSort"]) or "none"
         raise InputError(f"exactly one queueSort plugin is required; found {found}", f"{path}.plugins")

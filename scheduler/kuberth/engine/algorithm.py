@@ -17,6 +17,7 @@ from kuberth.framework import CycleState, Mask, Nodes, NodeScores, PodInfo, Stat
 class Choice:
     node_name: str
     feasible: Nodes
+    statuses: NodeStatuses
     scores: NodeScores | None = None
     """None when there was only one node to choose."""
 
@@ -46,14 +47,16 @@ class Algorithm:
         self._engine = engine
         self._sampler = Sampler(engine.cache.table)
 
-    def choose_node(self, runner: ProfileRunner, state: CycleState, pod: PodInfo) -> Choice | NoFit:
+    def choose_node(
+        self, runner: ProfileRunner, state: CycleState, pod: PodInfo, among: Nodes | None = None
+    ) -> Choice | NoFit:
         """By the plugins alone. Raises PluginError."""
-        nodes, no_fit = self._pre_filter(runner, state, pod)
+        nodes, no_fit = self._pre_filter(runner, state, pod, among)
         for feasible in self._searches(runner, state, pod, nodes, no_fit.statuses):
             if len(feasible) == 1:
-                return Choice(feasible[0].name, feasible)
+                return Choice(feasible[0].name, feasible, no_fit.statuses)
             if len(feasible):
-                return self._best(_score(runner, state, pod, feasible))
+                return self._best(_score(runner, state, pod, feasible), no_fit.statuses)
         return no_fit
 
     async def choose_node_with_extenders(
@@ -64,16 +67,19 @@ class Algorithm:
         for passed in self._searches(runner, state, pod, nodes, no_fit.statuses, sampled=True):
             feasible = await runner.extenders.filter(pod, passed, no_fit.statuses)
             if len(feasible) == 1:
-                return Choice(feasible[0].name, feasible)
+                return Choice(feasible[0].name, feasible, no_fit.statuses)
             if len(feasible):
-                return self._best(await runner.extenders.add_scores(pod, _score(runner, state, pod, feasible)))
+                scores = await runner.extenders.add_scores(pod, _score(runner, state, pod, feasible))
+                return self._best(scores, no_fit.statuses)
         return no_fit
 
-    def _pre_filter(self, runner: ProfileRunner, state: CycleState, pod: PodInfo) -> tuple[Nodes | None, NoFit]:
+    def _pre_filter(
+        self, runner: ProfileRunner, state: CycleState, pod: PodInfo, among: Nodes | None = None
+    ) -> tuple[Nodes | None, NoFit]:
         """The nodes left to filter, and the outcome if none of them passes."""
-        everyone: Nodes = self._engine.cache.nodes
+        everyone: Nodes = self._engine.cache.nodes if among is None else among
         statuses = NodeStatuses(everyone)
-        narrowed, status = runner.filters.pre_filter(state, pod, everyone)
+        narrowed, status = runner.filters.pre_filter(state, pod, everyone.all)
         if status.is_rejected:
             statuses.record(everyone, [(np.ones(len(everyone), dtype=np.bool_), status)])
             return None, NoFit(statuses, len(everyone), status, tuple(narrowed))
@@ -116,9 +122,10 @@ class Algorithm:
                 feasible = nodes.select(passes(nodes))
         yield feasible
 
-    def _best(self, scores: NodeScores) -> Choice:
+    def _best(self, scores: NodeScores, statuses: NodeStatuses) -> Choice:
         best = np.flatnonzero(scores.total == scores.total.max())
-        return Choice(scores.nodes[int(best[self._engine.random.randrange(len(best))])].name, scores.nodes, scores)
+        chosen = scores.nodes[int(best[self._engine.random.randrange(len(best))])]
+        return Choice(chosen.name, scores.nodes, statuses, scores)
 
 
 def _score(runner: ProfileRunner, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:

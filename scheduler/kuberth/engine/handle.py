@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, 
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from kuberth.engine.algorithm import Algorithm, NoFit
 from kuberth.engine.runner.node_statuses import NodeStatuses
 from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.state import EngineState
@@ -15,6 +16,7 @@ from kuberth.framework import (
     NodeInfo,
     Nodes,
     NodeScores,
+    NodeToStatus,
     PodInfo,
     PreFilterResult,
     Status,
@@ -38,6 +40,7 @@ class ProfileHandle:
         self._engine = engine
         self._subscriptions = subscriptions
         self._runner = runner
+        self._algorithm = Algorithm(engine)
         self.profile_name = runner.name
         self.score_weights = runner.profile.weights
         self.extenders = runner.extenders.all
@@ -61,7 +64,9 @@ class ProfileHandle:
 
     def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
         if key not in self._engine.shared:
-            self._engine.shared[key] = self._new_store(factory)
+            created = self._engine.shared[key] = self._new_store(factory)
+            if isinstance(created.value, UndoableStore):
+                self._engine.undoable.append(created.value)
         store: T = self._engine.shared[key].value
         for informer in self._engine.shared[key].subscriptions.informers:
             self._engine.informers.watch(informer)
@@ -97,9 +102,8 @@ class ProfileHandle:
         leaving = list({pod.uid: cache.pods[pod.uid] for pod in (*remove, *add) if pod.uid in cache.pods}.values())
         with ExitStack() as undo:
             undo.enter_context(cache.what_if(add, leaving))
-            for store, _ in list(self._engine.shared.values()):
-                if isinstance(store, UndoableStore):
-                    undo.enter_context(store.what_if(add, leaving))
+            for store in list(self._engine.undoable):
+                undo.enter_context(store.what_if(add, leaving))
             if cycle is None:
                 yield CycleState()
                 return
@@ -112,9 +116,14 @@ class ProfileHandle:
 
     # The queue
 
-    def activate(self, pods: Iterable[PodInfo]) -> None:
+    def activate(self, pods: Iterable[PodInfo], *, first: bool = False) -> None:
         for pod in pods:
-            self._engine.queue.activate(pod.uid)
+            self._engine.queue.activate(pod.uid, first=first)
+
+    def wake_when_helped(self, pod: PodInfo, statuses: NodeToStatus) -> None:
+        if not isinstance(statuses, NodeStatuses):
+            raise TypeError("statuses must come from the Handle")
+        self._engine.queue.also_wait_for(pod.uid, {status.plugin for status, _ in statuses.distinct() if status.plugin})
 
     def waiting_pods(self) -> list[WaitingPod]:
         return [each for each in self._engine.waiting.values() if not each.verdict.done()]
@@ -157,6 +166,10 @@ class ProfileHandle:
     def list_plugins(self) -> dict[str, list[str]]:
         return {point: list(names) for point, names in self._runner.profile.points.items()}
 
+    def choose_node(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[str, NodeStatuses]:
+        choice = self._algorithm.choose_node(self._runner, state, pod, among=nodes)
+        return "" if isinstance(choice, NoFit) else choice.node_name, choice.statuses
+
     def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]:
         narrowed, status = self._runner.filters.pre_filter(state, pod, self.nodes)
         return PreFilterResult(frozenset.intersection(*narrowed.values())) if narrowed else None, status
@@ -182,6 +195,12 @@ class ProfileHandle:
 
     def run_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:
         return self._runner.scores.score(state, pod, nodes)
+
+    def run_reserve_plugins(self, state: CycleState, pod: PodInfo, node_name: str) -> Status:
+        return self._runner.binders.reserve(state, pod, node_name)
+
+    def run_unreserve_plugins(self, state: CycleState, pod: PodInfo, node_name: str) -> None:
+        self._runner.binders.unreserve(state, pod, node_name)
 
     # The world outside
 

@@ -48,6 +48,8 @@ class SchedulingCycles:
 
     async def _schedule(self, attempt: Attempt) -> None:
         started = perf_counter()
+        if attempt.runner.filters.preparing:
+            await attempt.runner.filters.prepare(attempt.state, attempt.pod)
         if attempt.runner.extenders.serving(attempt.pod, "filter", "prioritize"):
             choice = await self._algorithm.choose_node_with_extenders(attempt.runner, attempt.state, attempt.pod)
         else:

@@ -23,7 +23,7 @@ from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.subscriptions import SharedStore, Subscriptions
 from kuberth.engine.tasks import Tasks
 from kuberth.engine.waiting_pod import PermitWait
-from kuberth.framework import Action, Clock, PodInfo
+from kuberth.framework import Action, Clock, PodInfo, UndoableStore
 from kuberth.objects import NODES, PODS, KubeObject
 
 
@@ -38,6 +38,8 @@ class EngineState:
         self.subscriptions = Subscriptions()
         """Those of the profiles that are running."""
         self.shared: dict[Hashable, SharedStore] = {}
+        self.undoable: list[UndoableStore] = []
+        """Those of the shared stores that take part in what-if views."""
         self.background = Tasks()
         self.inbox = Inbox()
         self.informers = Informers(port, self.inbox, self._wake_on_changes)

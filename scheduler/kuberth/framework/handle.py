@@ -60,7 +60,10 @@ class Handle(Protocol):
         """The shared informer of any kind. Ask in `__init__`, and it is synced before the first cycle."""
 
     def shared(self, key: Hashable, factory: Callable[[], T]) -> T:
-        """The process's one store under `key`, for state that spans profiles and outlives a reload."""
+        """The process's one store under `key`, for state that spans profiles and outlives a reload.
+
+        Ask for the store's informers in `factory`.
+        """
 
     @property
     def volume_binder(self) -> VolumeBinder:
@@ -81,8 +84,14 @@ class Handle(Protocol):
 
     # The queue
 
-    def activate(self, pods: Iterable[PodInfo]) -> None:
-        """Try these pending pods next, whatever they wait for. PreEnqueue plugins still have their say."""
+    def activate(self, pods: Iterable[PodInfo], *, first: bool = False) -> None:
+        """Try these pending pods next, whatever they wait for. PreEnqueue plugins still have their say.
+
+        With `first`, they go in this order and ahead of every other pod, whatever its priority.
+        """
+
+    def wake_when_helped(self, pod: PodInfo, statuses: NodeToStatus) -> None:
+        """Let the events of the plugins that rejected nodes in a what-if wake a pending pod, until its next attempt."""
 
     def waiting_pods(self) -> list[WaitingPod]: ...
     def get_waiting_pod(self, uid: str) -> WaitingPod | None: ...
@@ -117,6 +126,9 @@ class Handle(Protocol):
     def extenders(self) -> Sequence[Extender]:
         """In the order that they are asked, which is the configuration's with the ignorable ones last."""
 
+    def choose_node(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[str, NodeToStatus]:
+        """Run PreFilter to Score as an attempt does, without extenders: the best node or "", and how all fared."""
+
     def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]: ...
     def run_filter_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeToStatus: ...
 
@@ -127,6 +139,11 @@ class Handle(Protocol):
     def run_remove_pod(self, state: CycleState, pod: PodInfo, removed: PodInfo, node: NodeInfo) -> None: ...
     def run_pre_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> None: ...
     def run_score_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores: ...
+
+    def run_reserve_plugins(self, state: CycleState, pod: PodInfo, node_name: str) -> Status:
+        """For use inside a what-if. Whatever the outcome, run Unreserve before the block ends."""
+
+    def run_unreserve_plugins(self, state: CycleState, pod: PodInfo, node_name: str) -> None: ...
 
     # The world outside
 
@@ -151,7 +168,10 @@ class Handle(Protocol):
 
     @property
     def client(self) -> "ApiClient":
-        """The official Python client, for what `api` lacks. It blocks, so call it in a thread."""
+        """The official Python client, for what `api` lacks. It blocks, so call it in a thread.
+
+        Writes raise ApiError unless this replica leads. Ask for it on each use, since credentials rotate.
+        """
 
     @property
     def client_configuration(self) -> "Configuration": ...

@@ -1,7 +1,7 @@
 """The extension points. A plugin subclasses one class here for each point that it takes part in.
 
-PostFilter, PreBind, Bind and PostBind may be `async`. Every other point runs inside the scheduling
-cycle, and must not block.
+PostFilter, PreBind, Bind, PostBind and PreFilter's `prepare` may be `async`. Every other point runs inside the
+scheduling cycle, and must not block.
 """
 
 from collections.abc import Awaitable, Hashable, Iterable, Iterator, Sequence
@@ -89,12 +89,22 @@ class PreEnqueuePlugin(Plugin):
 
 
 class QueueSortPlugin(Plugin):
+    gives_way = False
+    """Whether it sorts only in a profile that has no other QueueSort plugin, where two would be an error."""
+
     def sort_key(self, queued: QueuedPodInfo) -> Any:
         """The pod with the lowest key is tried first."""
         raise NotImplementedError
 
 
 class PreFilterPlugin(Plugin):
+    def prepare(self, state: CycleState, pod: PodInfo) -> Awaitable[None] | None:
+        """Work that is too long for `pre_filter`. It may be `async`, and the snapshot stays as it is meanwhile.
+
+        It runs at the start of an attempt, and not for a what-if or a recheck, so `pre_filter` must do without it.
+        """
+        return None
+
     def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Outcome | PreFilterResult:
         """Prepare for Filter, narrow the nodes, reject the pod everywhere, or Skip this plugin's Filter."""
         raise NotImplementedError

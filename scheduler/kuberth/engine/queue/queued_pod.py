@@ -36,6 +36,8 @@ class QueuedPod:
     """The plugins that rejected or gate it. With none, any change wakes it."""
     pending_on: frozenset[str] = frozenset()
     """Those of them that said Pending, whose events skip the backoff."""
+    also_waits_for: frozenset[str] = frozenset()
+    """In flight: plugins to wait for if it is rejected, besides those that reject it."""
     strict_backoff: bool = False
     fault: str = ""
     """A plugin's error on the way into the queue, which the next attempt reports."""

@@ -1,7 +1,7 @@
 """The queue's state machine. Every pending pod is in `pods` and in exactly one Place until it is removed."""
 
 import math
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -37,6 +37,7 @@ class SchedulingQueue:
         self._on_ready = on_ready
         self._heaps = {Place.ACTIVE: PodHeap(), Place.BACKOFF: PodHeap(), Place.PENALTY: PodHeap()}
         self._activated: dict[QueuedPod, None] = {}
+        self._first: OrderedDict[QueuedPod, None] = OrderedDict()
 
     # Pods coming, changing and going
 
@@ -59,6 +60,7 @@ class SchedulingQueue:
     def remove(self, uid: str) -> None:
         if (queued := self.pods.pop(uid, None)) is not None:
             self._activated.pop(queued, None)
+            self._first.pop(queued, None)
             self._leave(queued)
 
     # Attempts
@@ -66,10 +68,10 @@ class SchedulingQueue:
     def pop(self) -> QueuedPod | None:
         self._admit_activated()
         self._end_backoffs()
-        queued = self._heaps[Place.ACTIVE].first() or self._heaps[Place.BACKOFF].first()
+        queued = self._next_of_first() or self._heaps[Place.ACTIVE].first() or self._heaps[Place.BACKOFF].first()
         if queued is not None:
             self._leave(queued)
-            queued.place, queued.retry_at_once = Place.IN_FLIGHT, False
+            queued.place, queued.retry_at_once, queued.also_waits_for = Place.IN_FLIGHT, False, frozenset()
             queued.attempts += 1
             if queued.attempts == 1:
                 queued.first_attempt_at = self._clock.monotonic()
@@ -87,7 +89,7 @@ class SchedulingQueue:
         queued.rejections += 1
         queued.consecutive_errors = 0
         queued.pending_on = frozenset(pending)
-        queued.waits_for = queued.pending_on.union(plugins)
+        queued.waits_for = queued.pending_on.union(plugins, queued.also_waits_for)
         queued.strict_backoff = strict_backoff or not queued.waits_for
         missed = self.wakeups.missed_in_flight(queued)
         self._leave(queued)
@@ -111,7 +113,7 @@ class SchedulingQueue:
                 self._leave(queued)
                 self._wake(queued, change.label, skip_backoff=bool(plugins & queued.pending_on))
 
-    def activate(self, uid: str) -> None:
+    def activate(self, uid: str, *, first: bool = False) -> None:
         """The pod moves at the next `pop`, since a hint or PreEnqueue may call this in the middle of a move."""
         queued = self.pods.get(uid)
         if queued is None:
@@ -120,7 +122,19 @@ class SchedulingQueue:
             queued.retry_at_once = True
         else:
             self._activated[queued] = None
+            if first:
+                self._first[queued] = None
             self._on_ready()
+
+    def also_wait_for(self, uid: str, plugins: Iterable[str]) -> None:
+        """A pod that is about to be tried, or is gated, has no need of it."""
+        queued = self.pods.get(uid)
+        if queued is not None and queued.place is Place.IN_FLIGHT:
+            queued.also_waits_for = queued.also_waits_for.union(plugins)
+        elif queued is not None and queued.place is Place.UNSCHEDULABLE and queued.waits_for:
+            self.wakeups.forget(queued)
+            queued.waits_for = queued.waits_for.union(plugins)
+            self.wakeups.sleep(queued)
 
     def start_afresh(self, settings: KubeSchedulerConfiguration) -> None:
         """The profiles have changed, so no earlier verdict holds, and neither does the order."""
@@ -204,6 +218,12 @@ class SchedulingQueue:
             self.wakeups.forget(queued)
         else:
             self._heaps[queued.place].remove(queued)
+
+    def _next_of_first(self) -> QueuedPod | None:
+        while self._first:
+            if (queued := self._first.popitem(last=False)[0]) in self._heaps[Place.ACTIVE]:
+                return queued
+        return None
 
     def _admit_activated(self) -> None:
         """Each pod once, or gated pods whose PreEnqueue activates one another would go round for ever."""

@@ -37,6 +37,7 @@ class Filters:
             for each in pre_filters
             if each.overrides(PreFilterPlugin, "add_pod") or each.overrides(PreFilterPlugin, "remove_pod")
         }
+        self.preparing = [each for each in pre_filters if each.overrides(PreFilterPlugin, "prepare")]
         self._per_node = {each.name for each in filters if each.works_per_node(FilterPlugin, "filter")}
         self.needs_sampling = any(each.needs_sampling(FilterPlugin, "filter") for each in filters)
 
@@ -50,6 +51,10 @@ class Filters:
             )
             for name in [each.name for each in self._pre_filters] + [each.name for each in self._filters]
         }
+
+    async def prepare(self, state: CycleState, pod: PodInfo) -> None:
+        for each in self.preparing:
+            await self._calls.call_async("Prepare", each, each.plugin.prepare, state.view(each.name), pod)
 
     def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[dict[str, frozenset[str]], Status]:
         """The node names that each narrowing plugin allows, and a success or the rejection for every node."""

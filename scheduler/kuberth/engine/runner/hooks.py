@@ -30,11 +30,11 @@ from kuberth.framework.status import SUCCESS, combine_rejections
 _POINT_OF = {
     method: (point[0].upper() + point[1:], base)
     for point, base in EXTENSION_POINTS.items()
-    for method in vars(base)
-    if not method.startswith("_") and method != "name"
+    for method, each in vars(base).items()
+    if not method.startswith("_") and inspect.isfunction(each)
 }
 _ALL_NODES_FORM = {"filter": "filter_nodes", "score": "score_nodes"}
-_WITHOUT_STATUS = ("sort_key", "unreserve", "post_bind")
+_WITHOUT_STATUS = ("sort_key", "prepare", "unreserve", "post_bind")
 _RESULTS: dict[str, tuple[Any, str]] = {
     "pre_filter": (Status | PreFilterResult, "a Status, a PreFilterResult"),
     "post_filter": (Status | PostFilterResult, "a Status, a PostFilterResult"),

@@ -6,8 +6,8 @@ from kuberth.framework import Action, ClusterEvent, FilterPlugin, Plugin, ScoreP
 from kuberth.framework.plugins import EXTENSION_POINTS
 from kuberth.objects import Resource
 
-MAY_BE_ASYNC = ("post_filter", "pre_bind", "bind", "post_bind")
-_OPTIONAL = ("add_pod", "remove_pod", "normalize_score", "reserve", "unreserve")
+MAY_BE_ASYNC = ("prepare", "post_filter", "pre_bind", "bind", "post_bind")
+_OPTIONAL = ("prepare", "add_pod", "remove_pod", "normalize_score", "reserve", "unreserve")
 _TWO_FORMS = ((FilterPlugin, "filter", "filter_nodes"), (ScorePlugin, "score", "score_nodes"))
 
 
