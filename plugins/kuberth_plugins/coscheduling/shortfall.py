@@ -1,0 +1,55 @@
+"""Says how near a gang came: "5 of 8 fit; 3 more GPUs needed"."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from kuberth_plugins.coscheduling.gang import Gang
+from kuberth_plugins.coscheduling.planner import Outcome
+from kuberth_plugins.coscheduling.terms import Terms
+
+_INSUFFICIENT = "Insufficient "
+_MOST_REASONS = 5
+
+
+def describe(gang: Gang, terms: Terms, outcome: Outcome) -> str:
+    where = f" in {outcome.domain}" if outcome.domain else ""
+    parts = [f"{gang.key}: {gang.placed_count + len(outcome.moves)} of {terms.min_member} fit{where}"]
+    if outcome.lacking:
+        parts.append(f"{_amounts(outcome.lacking)} needed for minResources")
+    elif outcome.stuck:
+        member, statuses, refusal = outcome.stuck[0]
+        reasons = statuses.reasons()
+        if missing := _missing(outcome, reasons):
+            parts.append(f"{_amounts(missing)} needed")
+        found = ", ".join(sorted(f"{count} {reason}" for reason, count in reasons.most_common(_MOST_REASONS)))
+        parts.append(f"{member.name}: {refusal or found or 'no node accepts it'}")
+    elif terms.required_topology and not outcome.domain:
+        parts.append(f"no node has the label {terms.required_topology}")
+    return "; ".join(parts)
+
+
+def _missing(outcome: Outcome, reasons: Counter[str]) -> dict[str, int]:
+    """What the members that are left ask for, of the resources that the most nodes are short of."""
+    short = {each.removeprefix(_INSUFFICIENT): n for each, n in reasons.items() if each.startswith(_INSUFFICIENT)}
+    count = outcome.need - len(outcome.moves)
+    totals = {
+        name: sum(sorted(member.requests.get(name, 0) for member in outcome.left)[:count])
+        for name, node_count in sorted(short.items())
+        if node_count == max(short.values())
+    }
+    return {name: total for name, total in totals.items() if total}
+
+
+def _amounts(amounts: Mapping[str, int]) -> str:
+    return " and ".join(_more(name, amount) for name, amount in amounts.items())
+
+
+def _more(resource: str, amount: int) -> str:
+    if resource == "cpu":
+        return f"{amount / 1000:.12g} more CPU{'' if amount == 1000 else 's'}"
+    if resource.endswith("/gpu"):
+        return f"{amount} more GPU{'' if amount == 1 else 's'}"
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        size = f"{round(amount / 2**30, 1):.12g}Gi" if amount >= 2**30 else f"{-(-amount // 2**20)}Mi"
+        return f"{size} more {resource}"
+    return f"{amount} more {resource}"

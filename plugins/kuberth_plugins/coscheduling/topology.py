@@ -1,0 +1,75 @@
+"""Which racks or zones to try a gang in, and in what order."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from kuberth.framework import Mask, Nodes, PodInfo
+from kuberth_plugins.coscheduling.terms import Terms
+
+
+class Domain(NamedTuple):
+    mask: Mask
+    """Over the whole cluster."""
+    label: str = ""
+    """`key=value`, or "" if the gang may be anywhere."""
+
+
+def home(nodes: Nodes, key: str, placed: Iterable[PodInfo]) -> str | None:
+    """The value of the label where the gang already is."""
+    homes = (node.labels.get(key) for member in placed if (node := nodes.all.get(member.node_name)))
+    return next((value for value in homes if value is not None), None)
+
+
+def allowed(nodes: Nodes, key: str, placed: Iterable[PodInfo]) -> Mask:
+    value = home(nodes, key, placed)
+    return nodes.label(key).exists() if value is None else nodes.label(key).equals(value)
+
+
+def domains(
+    nodes: Nodes, terms: Terms, placed: list[PodInfo], demand: Mapping[str, int], *, when_emptied: bool
+) -> Iterator[Domain]:
+    """The preferred ones, then the required ones. Only `demand`, a total, is looked at, so the gang may not fit."""
+    required, preferred = terms.required_topology, terms.preferred_topology
+    anywhere = allowed(nodes, required, placed) if required else np.ones(len(nodes), dtype=np.bool_)
+    if preferred and not when_emptied:
+        keys = [required, preferred] if required else [preferred]
+        yield from _split(nodes, anywhere & allowed(nodes, preferred, placed), keys, demand, when_emptied)[0]
+    if not required:
+        yield Domain(anywhere)
+        return
+    large_enough, roomiest = _split(nodes, anywhere, [required], demand, when_emptied)
+    yield from large_enough
+    yield from roomiest  # to say how near it came
+
+
+def _split(
+    nodes: Nodes, within: Mask, keys: list[str], demand: Mapping[str, int], when_emptied: bool
+) -> tuple[Iterator[Domain], Iterator[Domain]]:
+    """The domains that could hold the demand, and the roomiest if none could.
+
+    Of those with free room the tightest is first, which leaves large domains for large gangs. Where pods have to leave,
+    the roomiest is first, since it needs the fewest to.
+    """
+    codes = np.zeros(len(nodes), dtype=np.int64)
+    for key in keys:
+        codes = codes * nodes.label(key).code_count + nodes.label(key).codes
+    distinct, domain_of = np.unique(codes[within], return_inverse=True)
+
+    free, whole = np.full(len(distinct), np.inf), np.full(len(distinct), np.inf)
+    for resource, amount in demand.items():
+        allocatable = nodes.allocatable(resource)
+        if amount > 0 and allocatable.any():  # one that no node lists is an extender's, or is ignored
+            unused = np.maximum(allocatable - nodes.requested(resource), 0)
+            free = np.minimum(free, np.bincount(domain_of, unused[within]) / amount)
+            whole = np.minimum(whole, np.bincount(domain_of, allocatable[within]) / amount)
+
+    def domain(position: int) -> Domain:
+        mask = within & (codes == distinct[position])
+        return Domain(mask, f"{keys[-1]}={nodes[int(mask.argmax())].labels[keys[-1]]}")
+
+    order = np.argsort(-free if when_emptied else free, kind="stable")
+    enough = order[(whole if when_emptied else free)[order] >= 1].tolist()
+    roomiest = [int(free.argmax())] if len(distinct) and not enough else []
+    return map(domain, enough), map(domain, roomiest)

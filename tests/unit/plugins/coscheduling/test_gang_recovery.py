@@ -1,0 +1,56 @@
+import pytest
+
+from kuberth.framework import PreBindPlugin, Status
+from tests.support.gangs import gpu_nodes, gpu_pod, labelled, member, nodes_of, pod_group
+
+
+@pytest.fixture
+def failing():
+    class Failing(PreBindPlugin):
+        names = {"job-1"}
+
+        def pre_bind(self, state, pod, node_name):
+            return Status.error("the disk is busy") if pod.name in self.names else None
+
+    return Failing
+
+
+def test_after_a_failed_binding_the_room_is_kept_for_the_rest(offline, failing):
+    sim = offline("Coscheduling", failing)
+    sim.add(*gpu_nodes(3), pod_group("job", 3), *labelled("job", 3), gpu_pod("rival"))
+    assert len(nodes_of(sim, "job")) == 2
+    assert not sim.node_of("rival")
+    failing.names.clear()
+    sim.advance(5)
+    assert len(nodes_of(sim, "job")) == 3
+    sim.advance(100)
+    assert sim.events("GangIncomplete") == []
+
+
+def test_a_gang_that_cannot_complete_says_so_on_its_group(offline, failing):
+    sim = offline("Coscheduling", failing)
+    sim.add(*gpu_nodes(3), pod_group("job", 3, scheduleTimeoutSeconds=20), *labelled("job", 3), gpu_pod("rival"))
+    sim.advance(100)
+    [event] = sim.events("GangIncomplete")
+    assert (event.kind, event.name) == ("PodGroup", "job")
+    assert "Only 2 of 3 members were bound within 20s" in event.note
+    sim.advance(600)
+    assert sim.node_of("rival")
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 2, 1, 0], [0, 2, 3, 1]])
+def test_after_a_crash_the_rest_goes_first(offline, order):
+    sim = offline("Coscheduling")
+    pods = [gpu_pod("rival"), member("job", 0, 3, nodeName="node-0"), member("job", 1, 3), member("job", 2, 3)]
+    sim.add(*gpu_nodes(3), *(pods[n] for n in order))
+    assert len(nodes_of(sim, "job")) == 3
+
+
+def test_a_gang_that_is_cut_short_holds_freed_room_at_once(offline):
+    sim = offline("Coscheduling")
+    others = [gpu_pod(f"other-{n}", nodeName=f"node-{n}") for n in (1, 2)]
+    sim.add(*gpu_nodes(3), *others, member("job", 0, 3, nodeName="node-0"), member("job", 1, 3), member("job", 2, 3))
+    sim.add(gpu_pod("rival"))
+    sim.delete("Pod", "other-1")
+    sim.delete("Pod", "other-2")
+    assert len(nodes_of(sim, "job")) == 3
