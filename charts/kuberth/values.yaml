@@ -98,6 +98,10 @@ descheduling:
   # A descheduler/v1alpha2 DeschedulerPolicy. Its apiVersion and kind may be left out.
   policy: {}
 
+# The PodGroup CRD that the Coscheduling plugin reads. One that is already there is left alone, and uninstalling keeps it.
+podGroupCRD:
+  install: false
+
 # Created only for two replicas or more, since it would protect nothing otherwise.
 podDisruptionBudget:
   enabled: true

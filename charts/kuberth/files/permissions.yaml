@@ -2,6 +2,7 @@
 # An entry's rules are granted if some profile has its plugin on.
 #   default: the plugin is on unless a profile disables it
 #   point:   the rules are needed only if the plugin runs at this extension point
+#   arg:     the rules are needed only if this one of the plugin's args is true
 
 - plugin: DefaultBinder
   default: true
@@ -65,3 +66,15 @@
     - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}
     - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, patch]}
     - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status], verbs: [patch]}
+
+- plugin: Coscheduling
+  rules:
+    - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+    - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups/status], verbs: [patch]}
+
+# Volcano's CRD need not have the status subresource.
+- plugin: Coscheduling
+  arg: volcano
+  rules:
+    - {apiGroups: [scheduling.volcano.sh], resources: [podgroups], verbs: [list, watch, patch]}
+    - {apiGroups: [scheduling.volcano.sh], resources: [podgroups/status], verbs: [patch]}

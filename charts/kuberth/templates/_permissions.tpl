@@ -21,6 +21,11 @@ a plugin as off only when multiPoint does, since the chart does not know all of 
   {{- if and $decides (include "kuberth.lists" (dict "name" $name "refs" $set.disabled)) }}{{ $on = false }}{{ end -}}
   {{- if include "kuberth.lists" (dict "name" $name "refs" $set.enabled) }}{{ $on = true }}{{ end -}}
 {{- end -}}
+{{- with $arg := .entry.arg -}}
+  {{- $set := false -}}
+  {{- range $.profile.pluginConfig }}{{ $set = or $set (and (eq .name $name) (get (.args | default dict) $arg)) }}{{ end -}}
+  {{- $on = and $on $set -}}
+{{- end -}}
 {{- if $on }}true{{ end -}}
 {{- end }}
 

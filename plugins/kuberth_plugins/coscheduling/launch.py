@@ -69,8 +69,8 @@ class Launches:
             waiting = {each.pod.uid: each for each in self._handle.waiting_pods() if each.pod.uid in plan.waiting}
             if lost := [plan.waiting[uid] for uid in plan.nodes if uid not in waiting]:
                 self.abandon(gang, f"{lost[0].name} lost its place on node {lost[0].node_name}")
-            elif gone := [name for name in plan.nodes.values() if self._handle.nodes.get(name) is None]:
-                self.abandon(gang, f"node {gone[0]} was removed")
+            elif unfit := [plan.waiting[uid] for uid in plan.nodes if not waiting[uid].recheck().is_success]:
+                self.abandon(gang, f"{unfit[0].name} no longer fits node {unfit[0].node_name}")
             elif any(waiting[uid].pending_plugins != [_PLUGIN] for uid in plan.nodes):
                 await self._handle.clock.sleep(_POLL_SECONDS)  # nothing tells us when other plugins allow a pod
             else:

@@ -26,7 +26,7 @@ class Gangs:
         self.by_member: dict[str, Gang] = {}
         self.blocked: dict[Gang, None] = {}
         """Those that lack room, the longest blocked first."""
-        self._nominated: set[Gang] = set()
+        self._nominated: dict[Gang, None] = {}
         self.holds = Holds(handle)
         self.metrics = GangMetrics(handle.metrics, self._states)
         self._pods = handle.informer(PODS)
@@ -86,7 +86,9 @@ class Gangs:
 
     def note_nominations(self, gang: Gang, node_names: frozenset[str]) -> None:
         gang.nominated_nodes = node_names
-        (self._nominated.add if node_names else self._nominated.discard)(gang)
+        self._nominated.pop(gang, None)
+        if node_names:
+            self._nominated[gang] = None
 
     def clear_nominations(self, gang: Gang) -> None:
         for member in gang.pending.values():

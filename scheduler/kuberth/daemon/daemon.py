@@ -16,6 +16,7 @@ from prometheus_client import ProcessCollector
 from kuberth.config.loading import Config
 from kuberth.daemon.endpoints import Checks, serve
 from kuberth.daemon.live_config import ConfigMapSource, LiveConfig
+from kuberth.daemon.pod_groups import PodGroupOperator
 from kuberth.daemon.watchdog import Watchdog
 from kuberth.descheduling.periodic import Descheduling, PeriodicPasses
 from kuberth.engine.clock import LoopClock
@@ -106,6 +107,10 @@ class Daemon:
                 port=self.http_port,
             )
             operators = [self._live_config.run()] if self._live_config else []
+            pod_groups = PodGroupOperator(
+                self.scheduler, connection, self._port, options.timeouts, lambda: self.leading
+            )
+            operators.append(pod_groups.run())
             await _until_one_ends(self.scheduler.run(), self._lead(), self._stop_gracefully(), *operators)
         log.info("Stopped")
 

@@ -2,7 +2,7 @@
 
 from kuberth.engine.attempt import Attempt
 from kuberth.engine.state import EngineState
-from kuberth.framework import CycleState, PodInfo, Status
+from kuberth.framework import CycleState, PluginError, PodInfo, Status
 
 _NODE_GONE = Status.unresolvable("node(s) were removed")
 
@@ -28,6 +28,14 @@ def recheck(engine: EngineState, attempt: Attempt, node_name: str) -> Status:
             return status
         node = handle.nodes.select(handle.nodes.named([node_name]))
         return handle.run_filter_plugins(state, pod, node)[node_name]
+
+
+def preview(engine: EngineState, attempt: Attempt, node_name: str) -> Status:
+    """What the recheck after Permit would say now."""
+    try:
+        return recheck(engine, attempt, node_name) if attempt.pod.uid in engine.disturbed else Status()
+    except PluginError as error:
+        return Status.error(str(error))
 
 
 def _may_repel(pod: PodInfo, other: PodInfo) -> bool:

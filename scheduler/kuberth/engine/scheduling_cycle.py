@@ -1,5 +1,6 @@
 """The serial half of an attempt: choose a node, reserve it, and hand the pod to a binding cycle."""
 
+from functools import partial
 from time import perf_counter
 
 import structlog
@@ -9,6 +10,7 @@ from kuberth.engine.attempt import Attempt, worth_a_traceback
 from kuberth.engine.binding_cycle import BindingCycles
 from kuberth.engine.queue.queued_pod import QueuedPod
 from kuberth.engine.queue.wakeups import Change
+from kuberth.engine.recheck import preview
 from kuberth.engine.state import EngineState
 from kuberth.engine.waiting_pod import PermitWait
 from kuberth.framework import Action, PluginError
@@ -92,7 +94,9 @@ class SchedulingCycles:
         engine.statuses.forget(pod.uid)
         engine.nominator.placed(assumed)
         if waits:
-            engine.waiting[pod.uid] = PermitWait(assumed, waits, engine.clock)
+            engine.waiting[pod.uid] = PermitWait(
+                assumed, waits, engine.clock, partial(preview, engine, attempt, node_name)
+            )
             # Its binding would say so too, but it may be waiting for the very pods that need it there.
             engine.queue.notify(Change(PODS, Action.ADD, None, assumed, "AssignedPodAdd"))
         self._bindings.start(attempt, node_name)

@@ -1,7 +1,7 @@
 """A pod that Permit plugins are holding."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from kuberth.framework import Clock, Code, PodInfo, Status
@@ -12,8 +12,11 @@ from kuberth.objects import format_duration
 class PermitWait:
     """The framework's WaitingPod. Each plugin has its own timer, and the first verdict stands."""
 
-    def __init__(self, pod: PodInfo, timeouts: Mapping[str, float], clock: Clock) -> None:
+    def __init__(
+        self, pod: PodInfo, timeouts: Mapping[str, float], clock: Clock, recheck: Callable[[], Status]
+    ) -> None:
         self.pod = pod
+        self.recheck = recheck
         self.verdict: asyncio.Future[Status] = asyncio.get_running_loop().create_future()
         self._timers = {
             plugin: clock.call_later(seconds, partial(self._time_out, plugin, seconds))

@@ -35,6 +35,9 @@ class WaitingPod(Protocol):
     def allow(self, plugin_name: str) -> None: ...
     def reject(self, plugin_name: str, message: str) -> None: ...
 
+    def recheck(self) -> Status:
+        """Whether it still fits its node, as will be asked once it is allowed. It is cheap if nothing has changed."""
+
 
 @runtime_checkable
 class UndoableStore(Protocol):

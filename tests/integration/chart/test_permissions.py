@@ -74,3 +74,12 @@ def test_the_least_is_what_binding_needs_and_extra_rules_are_added():
         ("list", "racks.example.com"),
     }
     assert granted(rbac={"create": False}) == set()
+
+
+@pytest.mark.parametrize("volcano", [False, True])
+def test_coscheduling_may_watch_exactly_the_pod_groups_that_it_does(offline, by_default, volcano):
+    config = profiles({"multiPoint": {"enabled": [{"name": "Coscheduling"}]}})
+    config["profiles"][0]["pluginConfig"] = [{"name": "Coscheduling", "args": {"volcano": volcano}}]
+    watched = {each.resource.name for each in offline(**config).engine.informers if each.resource.kind == "PodGroup"}
+    assert {name for verb, name in granted(config=config) - by_default if verb == "watch"} == watched
+    assert len(watched) == 1 + volcano

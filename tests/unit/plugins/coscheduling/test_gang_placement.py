@@ -216,7 +216,8 @@ def test_no_member_binds_if_another_plugin_rejects_the_last(offline):
     assert len(nodes_of(sim, "job")) == 3
 
 
-def test_the_gang_waits_for_a_member_that_another_plugin_holds(offline):
+@pytest.mark.parametrize(("cordoned", "bound"), [(False, 3), (True, 0)])
+def test_the_gang_waits_for_a_member_that_another_plugin_holds(offline, cordoned, bound):
     class Slow(PermitPlugin):
         def permit(self, state, pod, node_name):
             return Status.wait(30) if pod.name == "job-1" else None
@@ -225,9 +226,10 @@ def test_the_gang_waits_for_a_member_that_another_plugin_holds(offline):
     sim.add(*gpu_nodes(3), *gang("job", 3))
     sim.advance(5)
     assert nodes_of(sim, "job") == []
+    sim.patch("Node", "node-0", {"spec": {"unschedulable": cordoned}})
     sim.handle.get_waiting_pod(sim.get("Pod", "job-1")["metadata"]["uid"]).allow("Slow")
     sim.advance(1)
-    assert len(nodes_of(sim, "job")) == 3
+    assert len(nodes_of(sim, "job")) == bound
 
 
 def test_a_plugin_that_fails_in_a_plan_is_named(offline):
