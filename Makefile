@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator bench-descheduling soak
+.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator bench-descheduling bench-gangs soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
@@ -32,6 +32,9 @@ bench-simulator: .venv/.installed ## Time the simulator on the GPU cluster trace
 
 bench-descheduling: .venv/.installed ## Time a dry run over 5,000 nodes and 50,000 pods, beside loading them
 	$(BIN)/python -m benchmarks.descheduling $(ARGS)
+
+bench-gangs: .venv/.installed ## Time a gang of 1,000 pods beside 1,000 lone pods, on 5,000 nodes
+	$(BIN)/python -m benchmarks.gangs $(ARGS)
 
 soak: .venv/.installed ## Churn 100,000 pods, and check that memory levels off
 	$(BIN)/python -m benchmarks.soak $(ARGS)

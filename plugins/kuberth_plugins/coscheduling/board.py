@@ -14,7 +14,7 @@ from kuberth.framework import CycleState, Handle, PodInfo, Status
 
 T = TypeVar("T")
 
-SLICE_SECONDS = 0.1
+SLICE_SECONDS = 0.25
 _WORK_PER_REPLAY = 5
 """A slice grows with the plan, so that replaying stays a small part of the work."""
 _LONGEST_SLICE_SECONDS = 1.0

@@ -15,12 +15,14 @@ import numpy as np
 
 from kuberth.framework import CycleState, Handle, Mask, Nodes, NodeToStatus, PluginError, PodInfo
 from kuberth_plugins.coscheduling.board import Board, Move, Pace
+from kuberth_plugins.coscheduling.chooser import Chooser
 from kuberth_plugins.coscheduling.gang import Gang
 from kuberth_plugins.coscheduling.terms import Terms, role_of
 from kuberth_plugins.coscheduling.topology import Domain, domains
 
 LONGEST_PLAN_SECONDS = 20.0
 _MOST_DOMAINS_TO_EMPTY = 8
+_MOST_TO_SCORE_EACH = 32
 
 
 class Stuck(NamedTuple):
@@ -137,6 +139,7 @@ class Planner:
         self, order: list[PodInfo], domain: Domain, room_maker: RoomMaker | None, pace: Pace | None
     ) -> Outcome:
         outcome, roles = Outcome(self.need, domain.label), self.gang.roles_needed(self._terms)
+        chooser = Chooser(self._handle, reuses_ties=self.need > _MOST_TO_SCORE_EACH)
         hopeless: set[Hashable] = set()
         within = self._handle.nodes.select(domain.mask)
         if room_maker is not None:
@@ -148,7 +151,7 @@ class Planner:
                     continue
                 if self._shapes[member.uid] in hopeless:
                     outcome.left.append(member)
-                elif stuck := await self._place(board, member, within, room_maker):
+                elif stuck := await self._place(board, chooser, member, within, room_maker):
                     outcome.left.append(member)
                     outcome.stuck.append(stuck)
                     if not _has_claims(member) and member.uid not in self.gang.refusals:
@@ -159,7 +162,9 @@ class Planner:
                 outcome.lacking = self._lacking(within, board.moves)
         return outcome
 
-    async def _place(self, board: Board, member: PodInfo, nodes: Nodes, room_maker: RoomMaker | None) -> Stuck | None:
+    async def _place(
+        self, board: Board, chooser: Chooser, member: PodInfo, nodes: Nodes, room_maker: RoomMaker | None
+    ) -> Stuck | None:
         await board.share_the_loop()
         if perf_counter() > self._deadline:
             raise PluginError("PreFilter", "Coscheduling", f"found no plan within {LONGEST_PLAN_SECONDS:.0f}s")
@@ -169,7 +174,7 @@ class Planner:
         if refused := self.gang.refusals.get(member.uid):
             nodes = nodes.select(~nodes.named(refused))
         state = self._new_state()
-        node_name, statuses = self._handle.choose_node(state, member, nodes)
+        node_name, statuses = chooser.choose(state, member, self._shapes[member.uid], nodes)
         move = Move(member, node_name, state) if node_name else None
         if move is None and room_maker is not None:
             move = await room_maker.find(board, state, member, statuses)

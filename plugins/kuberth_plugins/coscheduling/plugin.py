@@ -179,8 +179,8 @@ class Coscheduling(
         near = nodes.label(key).equals(value)
         if required := turn.terms.required_topology:
             near = near & topology.allowed(nodes, required, _anchors(turn.gang))
-        node_name, _ = self.handle.choose_node(self._planning_state(), pod, nodes.select(near))
-        return PreFilterResult(frozenset(nodes.select(near).names)) if node_name else None
+        best, _ = self.handle.best_nodes(self._planning_state(), pod, nodes.select(near))
+        return PreFilterResult(frozenset(nodes.select(near).names)) if len(best) else None
 
     def _should_look_again(self, pod: PodInfo, old: object, new: object) -> bool:
         """One member asks for all."""

@@ -166,9 +166,13 @@ class ProfileHandle:
     def list_plugins(self) -> dict[str, list[str]]:
         return {point: list(names) for point, names in self._runner.profile.points.items()}
 
-    def choose_node(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[str, NodeStatuses]:
+    def best_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[Nodes, NodeStatuses]:
         choice = self._algorithm.choose_node(self._runner, state, pod, among=nodes)
-        return "" if isinstance(choice, NoFit) else choice.node_name, choice.statuses
+        if isinstance(choice, NoFit):
+            return nodes.select(slice(0)), choice.statuses
+        if choice.scores is None:
+            return choice.feasible, choice.statuses
+        return choice.feasible.select(choice.scores.total == choice.scores.total.max()), choice.statuses
 
     def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]:
         narrowed, status = self._runner.filters.pre_filter(state, pod, self.nodes)

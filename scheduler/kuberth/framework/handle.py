@@ -129,8 +129,8 @@ class Handle(Protocol):
     def extenders(self) -> Sequence[Extender]:
         """In the order that they are asked, which is the configuration's with the ignorable ones last."""
 
-    def choose_node(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[str, NodeToStatus]:
-        """Run PreFilter to Score as an attempt does, without extenders: the best node or "", and how all fared."""
+    def best_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[Nodes, NodeToStatus]:
+        """PreFilter to Score as in an attempt, less extenders: the nodes that tie for best, and the filters' say."""
 
     def run_pre_filter_plugins(self, state: CycleState, pod: PodInfo) -> tuple[PreFilterResult | None, Status]: ...
     def run_filter_plugins(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeToStatus: ...

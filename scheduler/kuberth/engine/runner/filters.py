@@ -53,8 +53,12 @@ class Filters:
         }
 
     async def prepare(self, state: CycleState, pod: PodInfo) -> None:
-        for each in self.preparing:
-            await self._calls.call_async("Prepare", each, each.plugin.prepare, state.view(each.name), pod)
+        timed, self._calls.timed = self._calls.timed, False  # a plan makes the calls of thousands of attempts
+        try:
+            for each in self.preparing:
+                await self._calls.call_async("Prepare", each, each.plugin.prepare, state.view(each.name), pod)
+        finally:
+            self._calls.timed = timed
 
     def pre_filter(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> tuple[dict[str, frozenset[str]], Status]:
         """The node names that each narrowing plugin allows, and a success or the rejection for every node."""

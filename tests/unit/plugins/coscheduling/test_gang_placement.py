@@ -183,6 +183,15 @@ def test_the_last_member_is_replaced_after_the_others_succeeded(sim):
     assert sim.node_of("job-2")
 
 
+@pytest.mark.parametrize(("strategy", "nodes_used"), [("LeastAllocated", 40), ("MostAllocated", 10)])
+def test_a_large_gang_is_spread_or_packed_as_the_profile_says(offline, strategy, nodes_used):
+    args = {"NodeResourcesFit": {"scoringStrategy": {"type": strategy}}}
+    score = {"disabled": [{"name": "NodeResourcesBalancedAllocation"}]}
+    sim = offline(profiles=[config.profile("Coscheduling", args=args, score=score)])
+    sim.add(*gpu_nodes(50, gpus=4), *gang("job", 40, cpu="8"))
+    assert (len(nodes_of(sim, "job")), len(set(nodes_of(sim, "job")))) == (40, nodes_used)
+
+
 def test_a_long_plan_that_gives_way_is_the_same_plan(offline, monkeypatch):
     def placements():
         sim = offline("Coscheduling")

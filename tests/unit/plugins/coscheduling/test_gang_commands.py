@@ -1,0 +1,53 @@
+"""What `kuberth explain` and `kuberth simulate` say of gangs."""
+
+import json
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+import yaml
+
+from tests.support import config
+from tests.support.gangs import gang, gpu_nodes, gpu_pod
+from tests.support.simulate import command, report, written
+from tests.unit.explain.support import ask
+
+SHORTFALL = "5 of 8 fit; 3 more GPUs needed"
+DOCUMENT = (Path(__file__).parents[4] / "docs" / "gangs.md").read_text()
+[JOB] = [yaml.safe_load(each) for each in re.findall(r"```yaml\n(.*?)```", DOCUMENT, re.DOTALL) if "kind: Job" in each]
+
+
+@pytest.fixture
+def config_flag(tmp_path):
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(config.document(profiles=[config.profile("Coscheduling")])))
+    return f"--config={path}"
+
+
+@pytest.mark.parametrize(("gpus", "placed"), [(5, 0), (8, 8)])
+def test_simulate_places_all_of_the_documented_job_or_says_why_not(tmp_path, config_flag, gpus, placed):
+    pods = report(written(tmp_path, *gpu_nodes(gpus), JOB), config_flag)["pods"]
+    assert [bool(each["node"]) for each in pods] == [bool(placed)] * 8
+    assert all(each["node"] or SHORTFALL in each["message"] for each in pods)
+
+
+@pytest.mark.parametrize(("gpus", "is_short"), [(5, True), (8, False)])
+def test_explain_judges_the_documented_job_as_a_whole(tmp_path, monkeypatch, config_flag, gpus, is_short):
+    monkeypatch.setattr("kuberth.cli.explain.configure_logging", lambda *_, **__: None)  # it is the test process's
+    cluster, job = written(tmp_path, *gpu_nodes(gpus)), written(tmp_path, JOB, name="job.json")
+    printed = command("explain", f"--snapshot={cluster}", "-f", job, config_flag).stdout
+    assert "train" in printed
+    assert (SHORTFALL in " ".join(printed.split())) == is_short, printed
+
+
+def test_explain_says_what_a_pending_member_lacks():
+    explained = ask(*gpu_nodes(5), *gang("job", 8), name="job-0", plugins=["Coscheduling"])
+    assert SHORTFALL in msgspec.json.encode(explained).decode()
+
+
+def test_explain_names_the_victims_of_the_whole_gang():
+    lone = [gpu_pod(f"low-{n}", nodeName=f"node-{n}") for n in range(2)]
+    explained = ask(*gpu_nodes(3), *lone, *gang("job", 3, priority=9), name="job-0", plugins=["Coscheduling"])
+    assert sorted(each.name for each in explained.preemption.victims) == ["low-0", "low-1"]
+    assert "the whole gang fits once 2 preempted pod(s) have left" in explained.preemption.message
