@@ -65,6 +65,7 @@ def main(
     times: dict[str, list[float]] = {"lone": [], "gang": []}
     with ControlPlane(["--enable-priority-and-fairness=false"]) as plane:
         plane.client.create_all(nodes(node_count))
+        seconds_to_bind(plane, backlog("warm-up", min(pods, 200), as_gang=False))  # or a cold server slows the first
         for run in range(runs):
             for kind, seconds in times.items():
                 seconds.append(seconds_to_bind(plane, backlog(f"{kind}{run}", pods, as_gang=kind == "gang")))

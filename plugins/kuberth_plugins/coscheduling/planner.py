@@ -7,6 +7,7 @@ are tried before giving up.
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from time import perf_counter
 from typing import NamedTuple, Protocol
 
@@ -73,9 +74,12 @@ class Planner:
         self._terms = terms
         self._new_state = new_state
         self._waits = waits
-        self._shapes = {member.uid: _shape(member) for member in self.members}
         self._extenders_allow: dict[Hashable, Mask] = {}
         self._deadline = perf_counter() + LONGEST_PLAN_SECONDS
+
+    @cached_property
+    def _shapes(self) -> dict[str, Hashable]:
+        return {member.uid: _shape(member) for member in self.members}
 
     async def plan(self, room_maker: RoomMaker | None = None) -> Outcome:
         """The first outcome that fits, or else the nearest."""
