@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable
+from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
@@ -27,7 +28,7 @@ from kuberth.objects import POD_DISRUPTION_BUDGETS
 from kuberth_plugins.default_preemption.evictions import Evictions, displace_nominees
 from kuberth_plugins.default_preemption.extenders import accepted_by
 from kuberth_plugins.default_preemption.groups import groups_in
-from kuberth_plugins.default_preemption.victims import VictimFinder
+from kuberth_plugins.default_preemption.victims import NO_VICTIMS, VictimFinder
 
 _NOT_HELPFUL = "Preemption is not helpful for scheduling"
 
@@ -39,6 +40,17 @@ class DefaultPreemptionArgs(PluginArgs, frozen=True):
     def __post_init__(self) -> None:
         if not (self.min_candidate_nodes_percentage or self.min_candidate_nodes_absolute):
             raise ValueError("minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+
+
+@dataclass(frozen=True, slots=True)
+class _PodsBelow:
+    priority: int
+
+    def count(self, pod: PodInfo) -> bool:
+        return pod.priority < self.priority
+
+    def required_tags(self) -> tuple[()]:
+        return ()
 
 
 class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
@@ -75,7 +87,10 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
         finder = VictimFinder(self.handle, state, pod, partial(patience.may_evict, pod))
         resolvable = statuses.nodes_with(Code.UNSCHEDULABLE)
         share = len(resolvable) * self.args.min_candidate_nodes_percentage // 100
-        candidates = finder.sample(resolvable, max(share, self.args.min_candidate_nodes_absolute, 1))
+        # On a full cluster most pods that fail outrank nobody, and finding that out must not take a walk over it.
+        promising = resolvable.select(resolvable.count_pods(_PodsBelow(pod.priority)) > 0) if resolvable else resolvable
+        finder.reasons[NO_VICTIMS] = len(resolvable) - len(promising)
+        candidates = finder.sample(promising, max(share, self.args.min_candidate_nodes_absolute, 1))
         if not candidates:
             node_count = len(self.handle.nodes)
             finder.reasons[_NOT_HELPFUL] = node_count - len(resolvable)

@@ -34,6 +34,9 @@ class Plugin:
     """What profiles call the plugin. It defaults to the name of the class."""
     args: PluginArgs
 
+    works_per_node = False
+    """Set this if `filter_nodes` or `score_nodes` costs a call for each node, so that large clusters are sampled."""
+
     async_timeout: float = 30.0
     """The seconds that an async method may take before it is cancelled, and the attempt fails."""
 

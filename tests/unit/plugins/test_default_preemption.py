@@ -1,6 +1,7 @@
 import pytest
 
 from kuberth.sandbox.manifests import node, pod
+from kuberth_plugins.default_preemption.victims import VictimFinder
 from tests.unit.plugins.probes import labelled
 
 
@@ -107,3 +108,19 @@ def test_a_more_urgent_pod_takes_over_the_nomination(nominated):
     nominated.add(pod("urgent", "4", priority=20))
     assert nominated.node_of("urgent") == "a"
     assert not nominated.get("Pod", "p")["status"].get("nominatedNodeName")
+
+
+def test_nodes_with_no_lower_priority_are_not_searched(offline, monkeypatch):
+    searched, search = [], VictimFinder.candidates
+    monkeypatch.setattr(
+        VictimFinder, "candidates", lambda self, nodes: searched.extend(nodes.names) or search(self, nodes)
+    )
+    sim = offline()
+    sim.add(
+        *(node(name) for name in "abc"), *(pod(name, "4", nodeName=name, priority=5 * (name != "b")) for name in "abc")
+    )
+    sim.add(pod("equal", "4"))
+    assert sim.why_pending("equal").endswith("3 No preemption victims found for incoming pod.")
+    assert searched == []
+    sim.add(pod("higher", "4", priority=1))
+    assert (sim.node_of("higher"), searched) == ("b", ["b"])

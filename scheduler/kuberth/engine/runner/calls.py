@@ -44,7 +44,7 @@ class Loaded(Generic[PluginT]):
     def works_per_node(self, base: type[Plugin], method: str) -> bool:
         """Whether `filter` or `score` costs a call for each node, at least the first time."""
         # A guest's `filter_nodes` and `score_nodes` are only a faster way to make those calls.
-        says_so = getattr(self.plugin, "works_per_node", False)
+        says_so = self.plugin.works_per_node
         return says_so or method in self.hooked or not self._defines(base, f"{method}_nodes")
 
     def needs_sampling(self, base: type[Plugin], method: str) -> bool:
