@@ -16,7 +16,7 @@ from kuberth.config.loading import Config, ConfigLoader
 from kuberth.config.policy import Policy, load_policy
 from kuberth.daemon.logs import configure_logging, printable
 from kuberth.framework import PluginError
-from kuberth.framework.descheduling import DeschedulingPlugin, Verdict
+from kuberth.framework.descheduling import Verdict
 
 if TYPE_CHECKING:
     from kuberth.descheduling.descheduler import Report
@@ -47,9 +47,8 @@ def deschedule(
         raise InputError("pass --snapshot or --kubeconfig, not both")
     configure_logging(log_level, "text")
     registry, own = load_plugins(plugin)
-    scheduling = [name for name in own if not issubclass(registry.get(name), DeschedulingPlugin)]
     # No name is taken, since nothing is scheduled.
-    loaded = load_config(ConfigLoader(registry, True, node_selector), config, scheduling)
+    loaded = load_config(ConfigLoader(registry, True, node_selector), config, own)
     rules = load_policy(policy, registry)
     for warning in (*loaded.warnings, *rules.warnings):
         print(f"warning: {printable(warning)}", file=sys.stderr)

@@ -13,6 +13,7 @@ from kuberth.config.registry import Registry
 from kuberth.engine.runner.hooks import hooked_methods
 from kuberth.engine.runner.shapes import check_class
 from kuberth.framework import HookPlugin, Plugin, PluginError
+from kuberth.framework.descheduling import DeschedulingPlugin
 
 _KUBERTH = Path(__file__).parents[1]
 
@@ -29,6 +30,7 @@ def load_plugins(sources: Sequence[str] | None) -> tuple[Registry, list[str]]:
 
 def load_config(loader: ConfigLoader, file: Path | None, own: Sequence[str]) -> Config:
     """A file says which of the `own` plugins run. Without one, they all do."""
+    own = [name for name in own if not issubclass(loader.registry.get(name), DeschedulingPlugin)]
     config = loader.resolve(defaults_and(own, loader.registry)) if file is None and own else loader.load(file)
     enabled = {name: choice.plugin for profile in config.profiles for name, choice in profile.plugins.items()}
     for name, plugin in enabled.items():

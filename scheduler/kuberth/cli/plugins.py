@@ -14,7 +14,7 @@ from kuberth.config.profiles import DEFAULT_PLUGINS
 from kuberth.config.registry import args_type_of, points_of
 from kuberth.daemon.logs import printable
 from kuberth.engine.runner.hooks import hooked_methods
-from kuberth.framework import HookPlugin, Plugin
+from kuberth.framework import HookPlugin, Plugin, descheduling
 
 
 def plugins(
@@ -46,6 +46,9 @@ def _describe(name: str, plugin: type[Plugin]) -> Iterator[str]:
     yield f"{name} (on by default)" if any(each.name == name for each in DEFAULT_PLUGINS) else name
     if issubclass(plugin, HookPlugin):
         yield f"  hooks   {', '.join(hooked_methods(plugin)) or 'attempts'} of {wrapped_by(plugin)}"
+    elif issubclass(plugin, descheduling.DeschedulingPlugin):
+        points = [point for point, base in descheduling.EXTENSION_POINTS.items() if issubclass(plugin, base)]
+        yield f"  points  {', '.join(points)} (in a DeschedulerPolicy)"
     else:
         yield f"  points  {', '.join(points_of(plugin)) or '-'}"
     for position, line in enumerate(describe_args(args_type_of(plugin))):

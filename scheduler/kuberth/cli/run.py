@@ -17,7 +17,6 @@ from kuberth.config.loading import ConfigLoader
 from kuberth.config.policy import load_policy
 from kuberth.daemon.logs import configure_logging
 from kuberth.framework import PluginError
-from kuberth.framework.descheduling import DeschedulingPlugin
 from kuberth.objects import parse_duration
 
 if TYPE_CHECKING:
@@ -78,7 +77,6 @@ def run(
 
     configure_logging(log_level, log_format)
     registry, own = load_plugins(plugin)
-    own = [name for name in own if not issubclass(registry.get(name), DeschedulingPlugin)]
     interval = _interval(descheduling_interval)
     policy = None if descheduling_policy is None else load_policy(descheduling_policy, registry)
     loader = ConfigLoader(registry, replace_default_scheduler, node_selector, (HoldDestinations,) if policy else ())

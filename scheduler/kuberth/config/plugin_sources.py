@@ -11,11 +11,12 @@ from types import ModuleType
 
 from kuberth.config.errors import InputError
 from kuberth.framework import HookPlugin, Plugin
+from kuberth.framework.descheduling import DeschedulingPlugin
 from kuberth.framework.plugins import EXTENSION_POINTS
 
 IMPORT_FAULTS = (Exception, SystemExit)
 _NOT_PLUGINS = ("_*", ".*", "test_*", "*_test.py", "conftest.py", "setup.py")
-_PLUGIN_BASES: tuple[type[Plugin], ...] = (HookPlugin, *EXTENSION_POINTS.values())
+_PLUGIN_BASES: tuple[type[Plugin], ...] = (HookPlugin, DeschedulingPlugin, *EXTENSION_POINTS.values())
 
 
 def plugins_in(source: str | Path) -> list[type[Plugin]]:

@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import aiohttp
-import msgspec
 import structlog
 
 from kuberth.engine.port import interrupted_binds
@@ -81,14 +79,12 @@ class KubeApi:
             "metadata": {"name": pod.name, "namespace": pod.namespace, "annotations": annotations},
             "deleteOptions": {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_period_seconds},
         }
-        path, data = path_of(PODS, pod.namespace, pod.name, "eviction"), msgspec.json.encode(eviction)
-        limits = aiohttp.ClientTimeout(total=self._timeout)
-        # Not `write`, which would take a disruption budget's 429 for throttling, and ask ten times more.
-        async with (
-            self._pool.slot(Lane.STATUS),
-            self._connection._open("POST", path, None, data, "application/json", limits, self._check_leading) as answer,
-        ):
-            await answer.read()
+        path = path_of(PODS, pod.namespace, pod.name, "eviction")
+        async with self._pool.slot(Lane.STATUS):
+            # A disruption budget's 429 is an answer, and not throttling.
+            await self._connection.request(
+                "POST", path, eviction, timeout=self._timeout, before_sending=self._check_leading, max_throttled=0
+            )
 
     async def bind(self, pod: PodInfo, node_name: str) -> None:
         try:

@@ -87,6 +87,7 @@ class Connection:
         content_type: str = "application/json",
         timeout: float = REQUEST_TIMEOUT,
         before_sending: Callable[[], None] = lambda: None,
+        max_throttled: int = _MAX_THROTTLED,
     ) -> bytes:
         """`before_sending` runs before every try, and may raise to prevent it."""
         data = None if body is None else msgspec.json.encode(body)
@@ -97,7 +98,7 @@ class Connection:
                 async with self._open(method, path, query, data, content_type, limits, before_sending) as response:
                     return await response.read()
             except ThrottledError as error:
-                if (throttled := throttled + 1) > _MAX_THROTTLED:
+                if (throttled := throttled + 1) > max_throttled:
                     raise
                 await asyncio.sleep(error.retry_after)
 

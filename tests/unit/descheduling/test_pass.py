@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from kuberth.cli.loading import load_config, load_plugins
+from kuberth.config.loading import ConfigLoader
 from kuberth.config.policy import resolve_policy
 from kuberth.config.registry import Registry
 from kuberth.framework import PluginError, Status
@@ -129,3 +131,11 @@ def test_the_manuals_plugin_and_example_work(plan):
     arguments, printed = re.search(r"\$ kuberth (.*?)\n(.*?)```", manual, re.DOTALL).groups()
     command = [sys.executable, "-m", "kuberth", *arguments.split()]
     assert subprocess.check_output(command, cwd=ROOT / "examples" / "descheduling", text=True, timeout=120) == printed
+
+
+def test_a_strategy_loads_from_a_file(tmp_path):
+    source = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "descheduling.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "leave_spot.py").write_text(source)
+    registry, own = load_plugins([str(tmp_path / "leave_spot.py")])
+    assert own == ["LeaveSpotNodes"]
+    assert load_config(ConfigLoader(registry), None, own).warnings == ()
