@@ -23,6 +23,8 @@ def command(*args, stdin=None):
     with (
         patch("kuberth.cli.simulate.configure_logging"),  # logging and the collector belong to the test process
         patch("kuberth.cli.snapshot.configure_logging"),
+        patch("kuberth.cli.explain.configure_logging"),
+        patch("kuberth.cli.deschedule.configure_logging"),
         patch("gc.set_threshold"),
         structlog.testing.capture_logs(),
     ):
