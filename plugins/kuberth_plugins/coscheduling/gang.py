@@ -84,6 +84,8 @@ class Gang:
     """When it was first found to be partial."""
     overdue: bool = False
     """It has been reported as incomplete."""
+    preemptors: dict[str, PodInfo] = field(default_factory=dict)
+    """By UID: the pods that would evict members, and wait while it `is_being_bound`."""
     alarms: dict[Alarm, Timer] = field(default_factory=dict)
 
     @property
@@ -99,6 +101,11 @@ class Gang:
     def is_partial(self) -> bool:
         """Whether a failed binding or a crash has left it short, with members still to place."""
         return 0 < self.ever_bound + len(self.released) < self.min_member <= len(self.bound) + len(self.pending)
+
+    @property
+    def is_being_bound(self) -> bool:
+        """Whether members that it needs in order to start are between Permit and their binding."""
+        return bool(self.released) and self.ever_bound < self.min_member
 
     def placed(self) -> Iterator[PodInfo]:
         yield from self.bound.values()

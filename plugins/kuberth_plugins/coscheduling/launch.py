@@ -52,7 +52,7 @@ class Launches:
             self.abandon(gang, f"{member.name} lost its place on node {member.node_name}")
         elif gang.plan is not None:
             gang.plan.waiting.pop(member.uid, None)
-        if gang.released.pop(member.uid, None) and gang.is_partial:
+        if self._gangs.end_binding(gang, member.uid) and gang.is_partial:
             self._starvation.keep_room_of(gang, member)
             self.expect_completion(gang, terms)
 

@@ -1,6 +1,6 @@
 """The extension points. For a pod outside any gang, each is a look-up in a dict."""
 
-from collections.abc import Awaitable, Hashable, Iterator
+from collections.abc import Awaitable, Hashable, Iterable, Iterator
 from functools import partial
 
 from kuberth.framework import (
@@ -139,6 +139,9 @@ class Coscheduling(
     def preempts_as_group(self, state: CycleState) -> bool:
         turn = self._turn(state.view(self.name))
         return turn is not None and not turn.single
+
+    def defer_preemption(self, preemptor: PodInfo, victims: Iterable[PodInfo]) -> str:
+        return self._gangs.defer_preemption(preemptor, victims)
 
     def slack(self, pod: PodInfo) -> tuple[Hashable, int] | None:
         if (gang := self._gang_of(pod)) is None:

@@ -102,6 +102,8 @@ class GangPreemption:
         if victims and (paused := patience.report_pause(handle, leader)):
             self._gangs.clear_nominations(gang)
             return paused
+        if deferred := self._gangs.defer_preemption(leader, victims):
+            return deferred
         self._nominate(planner, outcome.moves)
         if victims:
             self._gangs.metrics.plans.labels("preempted").inc()

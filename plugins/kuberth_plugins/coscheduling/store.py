@@ -1,6 +1,6 @@
 """Every gang that has a pod, kept current by the watch. One for the process, since gangs outlive a reload."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -97,6 +97,36 @@ class Gangs:
         self.note_nominations(gang, frozenset())
         self.cancel(gang, Alarm.NOMINATIONS)
 
+    # Bindings
+
+    def defer_preemption(self, preemptor: PodInfo, victims: Iterable[PodInfo]) -> str:
+        """Why these must not be evicted yet, or "". The preemptor is woken when that has passed."""
+        for victim in victims:
+            if (gang := self.by_member.get(victim.uid)) is not None and gang.is_being_bound:
+                gang.preemptors[preemptor.uid] = preemptor
+                return f"preemption: waiting while {gang.key} is being bound."
+        return ""
+
+    def end_binding(self, gang: Gang, uid: str) -> bool:
+        """It has succeeded or failed, or the member has left. Returns whether there was one."""
+        if gang.released.pop(uid, None) is None:
+            return False
+        if gang.ever_bound and not gang.placed_count:
+            self._start_over(gang)
+        while gang.preemptors and not gang.is_being_bound:
+            _, preemptor = gang.preemptors.popitem()
+            if (own := self.by_member.get(preemptor.uid)) is not None and own.verdict is not None:
+                self.reconsider(own)
+            else:
+                self._handle.activate([preemptor])
+        return True
+
+    def _start_over(self, gang: Gang) -> None:
+        """No member is placed any longer."""
+        gang.ever_bound, gang.cut_short_at = 0, None
+        gang.inherited = gang.hurried = gang.overdue = False
+        gang.first_seen = self._handle.clock.monotonic()
+
     # Starvation
 
     def next_to_hold(self) -> Gang | None:
@@ -155,21 +185,19 @@ class Gangs:
             gang.ever_bound += 1
             gang.inherited |= not self._pods.synced
             gang.pending.pop(pod.uid, None)
-            if gang.released.pop(pod.uid, None) is None:
+            if not self.end_binding(gang, pod.uid):
                 self._changed(gang, pod, "was bound by someone else")
 
     def _leave(self, gang: Gang, uid: str, *, has_vanished: bool) -> None:
         del self.by_member[uid]
         member = gang.pending.pop(uid, None) or gang.bound.pop(uid)
-        gang.released.pop(uid, None)
+        self.end_binding(gang, uid)
         gang.refusals.pop(uid, None)
         owner = member.metadata.controller
         if has_vanished and member.node_name and owner and owner.uid not in gang.succeeded_owners:
             self._handle.run_in_background(self._learn_fate(gang.key, member, owner.uid))
         if member.node_name and not gang.placed_count:
-            gang.ever_bound, gang.cut_short_at = 0, None
-            gang.inherited = gang.hurried = gang.overdue = False
-            gang.first_seen = self._handle.clock.monotonic()
+            self._start_over(gang)
         if not member.node_name and self._handle.nominated_node_name(member):
             self.clear_nominations(gang)
         self._changed(gang, member, "has left it")

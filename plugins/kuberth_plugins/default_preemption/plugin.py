@@ -99,18 +99,27 @@ class DefaultPreemption(PreEnqueuePlugin, PostFilterPlugin):
             return PostFilterResult(None if stuck else "", Status.unschedulable(message))
 
         if extenders := [each for each in self.handle.extenders if "preempt" in each.verbs and each.is_interested(pod)]:
-            return self._preempt_if_accepted(extenders, finder, pod, candidates)
-        return self._preempt(finder, pod, candidates)
+            return self._preempt_if_accepted(extenders, state, finder, pod, candidates)
+        return self._preempt(state, finder, pod, candidates)
 
     async def _preempt_if_accepted(
-        self, extenders: list[Extender], finder: VictimFinder, pod: PodInfo, candidates: dict[str, Victims]
+        self,
+        extenders: list[Extender],
+        state: CycleState,
+        finder: VictimFinder,
+        pod: PodInfo,
+        candidates: dict[str, Victims],
     ) -> Status | PostFilterResult:
         if accepted := await accepted_by(extenders, pod, candidates, self.handle.nodes):
-            return self._preempt(finder, pod, accepted)
+            return self._preempt(state, finder, pod, accepted)
         return Status.unschedulable("preemption: no candidate node for preemption")
 
-    def _preempt(self, finder: VictimFinder, pod: PodInfo, candidates: dict[str, Victims]) -> PostFilterResult:
+    def _preempt(
+        self, state: CycleState, finder: VictimFinder, pod: PodInfo, candidates: dict[str, Victims]
+    ) -> Status | PostFilterResult:
         node_name = finder.least_harmful(candidates)
+        if (groups := groups_in(state)) and (deferred := groups.defer_preemption(pod, candidates[node_name].pods)):
+            return Status.unschedulable(deferred)
         displace_nominees(self.handle, pod, node_name)
         self._evictions.start(self.handle, pod, candidates[node_name].pods)
         return PostFilterResult(node_name)

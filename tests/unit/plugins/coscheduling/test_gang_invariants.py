@@ -84,10 +84,8 @@ def test_random_histories(offline, monkeypatch, seed):
         history.step()
         if history.random.random() < 0.6:
             sim.settle()
-            preempted = [each.name for each in sim.events("Preempted")]  # maybe between release and binding
             for name, bound in history.bindings.items():
-                started = {*bound, *(each for each in preempted if each.startswith(f"{name}-"))}
-                assert len(started) >= history.minimum.get(name, 0), f"{name} started in part"
+                assert len(bound) >= history.minimum.get(name, 0), f"{name} started in part"
 
     history.flaky = False
     sim.advance(100)

@@ -1,7 +1,7 @@
 import pytest
 
 from kuberth.framework import PreBindPlugin, Status
-from tests.support.gangs import gpu_nodes, gpu_pod, labelled, member, nodes_of, pod_group
+from tests.support.gangs import gang, gpu_nodes, gpu_pod, labelled, member, nodes_of, pod_group
 
 
 @pytest.fixture
@@ -54,3 +54,45 @@ def test_a_gang_that_is_cut_short_holds_freed_room_at_once(offline):
     sim.delete("Pod", "other-1")
     sim.delete("Pod", "other-2")
     assert len(nodes_of(sim, "job")) == 3
+
+
+@pytest.fixture
+def slow():
+    class Slow(PreBindPlugin):
+        outcome = None
+
+        async def pre_bind(self, state, pod, node_name):
+            if pod.name != "job-2":
+                return None
+            await self.handle.clock.sleep(10)
+            return self.outcome
+
+    return Slow
+
+
+@pytest.mark.parametrize("outcome", [None, Status.error("the disk is busy")], ids=["bound", "failed"])
+@pytest.mark.parametrize("size", [1, 2], ids=["by a pod", "by a gang"])
+def test_a_gang_is_not_preempted_while_it_is_being_bound(offline, slow, size, outcome):
+    slow.outcome = outcome
+    sim = offline("Coscheduling", slow)
+    sim.add(*gpu_nodes(3), *gang("job", 3))
+    sim.add(*gang("urgent", 2, priority=10) if size > 1 else [gpu_pod("urgent-0", priority=10)])
+    assert sim.events("Preempted") == []
+    assert "being bound" in sim.why_pending("urgent-0")
+    sim.advance(15)
+    assert len(nodes_of(sim, "urgent")) == size
+
+
+@pytest.mark.parametrize("is_deleted", [False, True], ids=["failed", "deleted"])
+def test_a_gang_starts_as_a_whole_again_if_its_last_member_never_bound(offline, slow, is_deleted):
+    slow.outcome = Status.error("the disk is busy")
+    sim = offline("Coscheduling", slow)
+    sim.add(*gpu_nodes(3), *gang("job", 2))
+    sim.add(member("job", 2, 2), member("job", 3, 2, gpus=2))
+    sim.delete("Pod", "job-0")
+    sim.delete("Pod", "job-1")
+    sim.advance(0 if is_deleted else 10.5)
+    sim.delete("Pod", "job-2")
+    sim.add(member("job", 4, 2))
+    sim.advance(30)
+    assert nodes_of(sim, "job") == []
