@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from kuberth.framework import PluginArgs, PodInfo, Status
+from kuberth.framework import PluginArgs, PluginError, PodInfo, Status
 from kuberth.framework.descheduling import FilterPlugin, Handle, PreEvictionFilterPlugin
 from kuberth.objects import (
     NAMESPACES,
@@ -203,7 +203,7 @@ class DefaultEvictor(FilterPlugin, PreEvictionFilterPlugin):
         if not threshold.name:
             return SYSTEM_CRITICAL if threshold.value is None else threshold.value
         if (priority_class := self._priority_classes.get(threshold.name)) is None:
-            raise LookupError(f"priorityThreshold: there is no PriorityClass {threshold.name!r}")
+            raise PluginError("Filter", self.name, f"priorityThreshold: there is no PriorityClass {threshold.name!r}")
         return min(priority_class.value, SYSTEM_CRITICAL)
 
     def _has_protected_claim(self, pod: PodInfo) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kuberth.framework import PluginArgs, PodInfo
+from kuberth.framework import PluginArgs, PluginError, PodInfo
 from kuberth.framework.descheduling import Handle
 from kuberth.objects import KubeObject, Model, Quantity, Resource, parse_quantity
 
@@ -112,7 +112,8 @@ class Meter:
             shares = await self._handle.query_prometheus(self._settings.prometheus.query)
             for name, share in shares.items():
                 if not 0 <= share <= 1:
-                    raise ValueError(f"the query must yield values from 0 to 1, but {name!r:.100} has {share}")
+                    cause = f"the query must yield values from 0 to 1, but {name!r:.100} has {share}"
+                    raise PluginError("Balance", "LowNodeUtilization", cause)
             return {name: {METRIC_RESOURCE: share * 100} for name, share in shares.items()}
         if self._settings.provider:
             return {each.metadata.name: _summed([each.usage]) for each in await self._handle.api.list(_NODE_METRICS)}

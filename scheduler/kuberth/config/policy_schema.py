@@ -86,13 +86,13 @@ class KuberthSettings(_Section, frozen=True):
 
     landing_check: bool = True
     hold: str = "2m"
-    cooldown: str | None = None
+    cooldown: str | Literal[0] | None = None
     evictions_in_background: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.hold_seconds <= 3600:
             raise ValueError("hold must be from 1s to 1h")
-        parse_duration(self.cooldown or "0", "cooldown")
+        parse_duration(str(self.cooldown or 0), "cooldown")
 
     @property
     def hold_seconds(self) -> float:
@@ -100,6 +100,8 @@ class KuberthSettings(_Section, frozen=True):
 
     @property
     def cooldown_seconds(self) -> float:
+        if self.cooldown == 0:
+            return 0
         return parse_duration(self.cooldown or (_DEFAULT_COOLDOWN if self.landing_check else "0"))
 
 

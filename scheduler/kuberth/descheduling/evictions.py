@@ -1,5 +1,6 @@
 """One pass's evictions: the limits, the landing check, the request, and how each outcome is told."""
 
+import asyncio
 import math
 from collections import Counter
 from collections.abc import Callable
@@ -57,6 +58,8 @@ class Evictions:
         self.evicted: set[str] = set()
         self._by_node: Counter[str] = Counter()
         self._by_namespace: Counter[str] = Counter()
+        self._one_at_a_time = asyncio.Lock()
+        """A plugin may ask for many at once, and each must see the limits and the plan as the last left them."""
         now = around.engine.clock.monotonic()
         around.cooling = {uid: until for uid, until in around.cooling.items() if until > now}
         around.evacuating = {uid: until for uid, until in around.evacuating.items() if until > now}
@@ -72,9 +75,14 @@ class Evictions:
         return _reached(self._by_node[node_name], self._settings.max_no_of_pods_to_evict_per_node)
 
     async def evict(self, asked: Verdict) -> Verdict:
-        return self._obstacle(asked) or await self._send(asked, self._around.plan.add(asked.pod, None))
+        async with self._one_at_a_time:
+            return self._obstacle(asked) or await self._send(asked, self._around.plan.add(asked.pod, None))
 
     async def move(self, asked: Verdict, improves: Callable[[Nodes], Mask] | None) -> Verdict:
+        async with self._one_at_a_time:
+            return await self._move(asked, improves)
+
+    async def _move(self, asked: Verdict, improves: Callable[[Nodes], Mask] | None) -> Verdict:
         around, pod = self._around, asked.pod
         if refused := self._obstacle(asked):
             return refused

@@ -1,7 +1,7 @@
 """Where a pod's replacement would land. The engine answers, with the profile that would schedule it."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -107,6 +107,13 @@ class Predictor:
             if replacement and new_claims:
                 handle.volume_binder.assume_pod_volumes(replacement, replacement.node_name)
             yield
+
+    def supposing_terminating(self, evicted: PodInfo) -> AbstractContextManager[object]:
+        """For a pod with no landing. It keeps its room, which may be all that its replacement can have."""
+        if (placed := self._engine.cache.pods.get(evicted.uid)) is None:
+            return nullcontext()
+        meta = replace(placed.metadata, deletion_timestamp=self._engine.clock.timestamp())
+        return self._default.handle.what_if(add=[PodInfo(replace(placed.pod, metadata=meta)).on(placed.node_name)])
 
     def _runner(self, pod: PodInfo) -> ProfileRunner:
         return self._engine.profiles.get(pod.spec.scheduler_name, self._default)

@@ -45,7 +45,7 @@ class FrozenPlan:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         self._what_ifs = ExitStack()
-        self._expected: set[PodInfo | None] = set()
+        self._expected: set[PodInfo] = set()
 
     def one_pass(self) -> AbstractContextManager[object]:
         self._expected.clear()
@@ -74,8 +74,11 @@ class FrozenPlan:
 
     def add(self, pod: PodInfo, expected: PodInfo | None) -> Callable[[], None]:
         what_if = self._what_ifs.enter_context(ExitStack())
-        what_if.enter_context(self._predictor.supposing(pod, expected))
-        self._expected.add(expected)
+        if expected is None:
+            what_if.enter_context(self._predictor.supposing_terminating(pod))
+        else:
+            what_if.enter_context(self._predictor.supposing(pod, expected))
+            self._expected.add(expected)
         return what_if.close
 
 
@@ -105,7 +108,7 @@ class LivePlan:
         self._leaving = [pod for pod in self._leaving if pod.uid in placed and not placed[pod.uid].terminating]
         with ExitStack() as undo:
             for pod in self._leaving:
-                undo.enter_context(self._predictor.supposing(pod))
+                undo.enter_context(self._predictor.supposing_terminating(pod))
             for move in self._unplaced():
                 undo.enter_context(self._predictor.supposing(move.evicted, move.expected))
             self.in_flight.supposed = True

@@ -62,6 +62,34 @@ def test_a_budget_refuses_one_pod_and_the_pass_goes_on_without_scheduling_or_a_l
     assert {each["metadata"]["name"] for each in cluster.items("Lease")} == leases
 
 
+ALL_AT_ONCE = """
+import asyncio
+
+from kuberth.framework.descheduling import DeschedulePlugin
+
+
+class AllAtOnce(DeschedulePlugin):
+    async def deschedule(self, node_names):
+        evictor = self.handle.evictor
+        ways = (evictor.evict, evictor.move) * 2
+        await asyncio.gather(*(way(pod, "asked") for way, pod in zip(ways, self.handle.pods_on("a"))))
+"""
+
+
+def test_a_limit_holds_for_a_plugin_that_evicts_concurrently(cluster, add, tmp_path):
+    add(node("a", taints=TAINTS), node("b"), *(owned(f"p{n}", "a") for n in range(4)))
+    policy = document({}, maxNoOfPodsToEvictPerNode=1)
+    policy["profiles"][0]["plugins"]["deschedule"]["enabled"] = ["AllAtOnce"]
+    (tmp_path / "policy.json").write_text(json.dumps(policy))
+    (tmp_path / "all_at_once.py").write_text(ALL_AT_ONCE)
+    flags = ["--policy=policy.json", "--plugin=all_at_once.py", f"--kubeconfig={cluster.plane.kubeconfig}"]
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "kuberth", "deschedule", *flags], cwd=tmp_path, text=True, timeout=120
+    )
+    assert printed.splitlines()[-1] == "Evicted 1 pod. 3 stay."
+    assert len(names(cluster)) == 3
+
+
 def test_a_failing_strategy_shows_in_the_exit_status(add, deschedule):
     add(node("a", taints=TAINTS), node("b"), owned("p", "a"))
     low = {"thresholds": {"cpu": 1}, "targetThresholds": {"cpu": 2}, "metricsUtilization": {"metricsServer": True}}

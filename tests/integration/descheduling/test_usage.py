@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 import urllib3
+from structlog.testing import capture_logs
 
 from kuberth.framework import ApiError
 from kuberth.sandbox.manifests import node
@@ -98,6 +99,8 @@ def test_prometheus(add, moves, deschedule, prometheus):
     providers = [{"source": "Prometheus", "prometheus": server}]
 
     for wrong in ("up{", "1", "vector(0.5)", readings(a=90, b=10)):
-        assert deschedule(by(wrong), metricsProviders=providers).exit_code == 1, wrong
+        with capture_logs() as logs:
+            assert deschedule(by(wrong), metricsProviders=providers).exit_code == 1, wrong
+        assert [each["exc_info"] for each in logs if each["event"] == "A plugin failed"] == [None], wrong
     assert moves(by(readings(a=0.4, b=0.1)), metricsProviders=providers) == {}
     assert moves(by(readings(a=0.9, b=0.1)), metricsProviders=providers) == {"web-a-0": "b"}

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from kuberth.cli.loading import load_config, load_plugins
 from kuberth.config.loading import ConfigLoader
@@ -73,6 +74,27 @@ def test_a_dry_run_spends_disruption_budgets_and_a_refusal_frees_its_destination
     )
     assert outcome.moves == {"web-a-0": "b", "z": "b"}
     assert outcome.stays == {"web-a-1": "the eviction was refused: it would violate the disruption budget web"}
+
+
+def test_a_move_does_not_take_the_room_that_a_cleaned_up_pods_replacement_needs(plan):
+    restarting = owned("q", "b", "2", owner="db", status={"containerStatuses": [descheduling.container(5)]})
+    manifests = [node("a", taints=TAINTS), node("b", "2"), owned("p", "a", "2"), restarting]
+    outcome = plan({"RemovePodsHavingTooManyRestarts": {"podRestartThreshold": 5}, **BY_TAINTS}, manifests)
+    assert outcome.moves == {"q": ""}
+    assert "Insufficient cpu" in outcome.stays["p"]
+
+
+def test_a_missing_priority_class_protects_every_pod_and_is_told_without_a_traceback(plan):
+    with capture_logs() as logs:
+        outcome = plan(RUNNING, TWO_BY_TWO, evictor={"priorityThreshold": {"name": "typo"}})
+    assert outcome.moves == {}
+    assert "there is no PriorityClass 'typo'" in outcome.failures["DefaultEvictor"]
+    assert [each["exc_info"] for each in logs if each["event"] == "A plugin failed"] == [None]
+
+
+@pytest.mark.parametrize(("cooldown", "seconds"), [(0, 0), ("0", 0), ("1m", 60), (None, 600)])
+def test_a_cooldown_of_zero_needs_no_quotes(cooldown, seconds):
+    assert descheduling.policy({}, kuberth={"cooldown": cooldown}).settings.kuberth.cooldown_seconds == seconds
 
 
 def test_a_pod_that_is_evacuating_counts_against_the_limits(plan):
