@@ -7,7 +7,7 @@ demo: .venv/.installed ## Start a local control plane and the scheduler, and pla
 	$(BIN)/kuberth demo
 
 test: .venv/.installed ## Run the tests. ARGS go to pytest
-	$(BIN)/pytest -m 'not browser and not prometheus' --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest -m 'not browser and not prometheus' --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-monitoring: .venv/.installed ## Run the tests that need prometheus and promtool on PATH
 	$(BIN)/pytest -m prometheus tests/integration/chart tests/integration/descheduling

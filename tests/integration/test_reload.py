@@ -89,7 +89,9 @@ class Account:
         self._token_file = folder / "token"
         self._grants = 0
         self.sign_in_as("follower")
-        self._bind("ClusterRoleBinding", "ClusterRole", "system:kube-scheduler")
+        for role in ("system:kube-scheduler", "system:volume-scheduler"):
+            self._grants += 1
+            self._bind("ClusterRoleBinding", "ClusterRole", role)
         self.kubeconfig = cluster.plane.write_kubeconfig("follower", user={"tokenFile": str(self._token_file)})
 
     def sign_in_as(self, name):

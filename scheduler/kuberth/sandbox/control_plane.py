@@ -33,8 +33,10 @@ class ControlPlane:
     client: Client
     api_server: Process
 
-    def __init__(self, api_server_flags: Sequence[str] = ()) -> None:
+    def __init__(self, api_server_flags: Sequence[str] = (), *, saved: Path | None = None) -> None:
+        """With `saved`, it starts with the objects that `save` wrote there."""
         self._extra_flags = api_server_flags
+        self._saved = saved
         self._cleanup = ExitStack()
         self.token = secrets.token_hex(16)
 
@@ -93,6 +95,12 @@ class ControlPlane:
         )
         self.api_server.wait_until(self._is_ready, "the API server to be ready")
 
+    def save(self, folder: Path) -> None:
+        """Stop, and copy etcd's data into a new folder."""
+        self.api_server.kill()
+        self._etcd.terminate()
+        shutil.copytree(self.folder / "etcd", folder)
+
     def start_controller_manager(self) -> Process:
         """Real Deployments, Jobs, disruption budgets and volume binding, but no node lifecycle."""
         flags = [
@@ -118,7 +126,9 @@ class ControlPlane:
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,1,system:masters\n")
         (self.folder / "service-account.key").write_bytes(_new_private_key())
 
-        self.spawn(
+        if self._saved:
+            shutil.copytree(self._saved, self.folder / "etcd")
+        self._etcd = self.spawn(
             "etcd",
             [
                 etcd,
@@ -132,7 +142,8 @@ class ControlPlane:
             ],
         )
         self.start_api_server()
-        self.client.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
+        if not self._saved:
+            self.client.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}})
 
     def _is_ready(self) -> bool:
         try:

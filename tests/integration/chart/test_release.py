@@ -21,9 +21,9 @@ ONLY_AFTER_A_FAULT = {("get", "pods")}
 ONLY_FOR_CLAIMS = {
     ("patch", "persistentvolumes"),
     ("patch", "persistentvolumeclaims"),
-    ("get", "resourceclaims"),
-    ("patch", "resourceclaims"),
-    ("patch", "resourceclaims/status"),
+    ("get", "resourceclaims.resource.k8s.io"),
+    ("patch", "resourceclaims.resource.k8s.io"),
+    ("patch", "resourceclaims/status.resource.k8s.io"),
 }
 """test_volumes.py and test_devices.py use these under the chart's ServiceAccount."""
 
