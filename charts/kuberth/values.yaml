@@ -37,7 +37,7 @@ nodePool: ""
 replaceDefaultScheduler: false
 
 logLevel: info
-# More flags for `kuberth run`, such as --watch-timeout=60.
+# More flags for `kuberth run`, such as --watch-timeout=60s.
 extraArgs: []
 
 http:

@@ -1,1 +1,1 @@
-"""Kuberth, a Kubernetes scheduler. `kuberth.framework` and `kuberth.objects` are its public packages."""
+"""Kuberth, a Kubernetes scheduler. Its public packages are `framework`, `objects` and `testing`."""

@@ -85,7 +85,7 @@ def test_a_node_selector_confines_placements_but_not_what_is_seen(cluster, repli
     cluster.add(node("theirs", "64", zone="b"), *(node(f"ours-{z}", zone=z, labels={"pool": "ours"}) for z in "ab"))
     cluster.add(pod("db", labels={"app": "db"}, schedulerName="other", nodeName="theirs"), pod("large", "8"))
     cluster.add(pod("web", affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}))
-    daemon = replica(proxy, "--node-selector=pool=ours")
+    daemon = replica(proxy, "--node-pool=pool=ours")
     assert cluster.wait_bound("web") == "ours-b"
     cluster.wait_pending("large", "1 node(s) were outside the scheduler's node pool")
     assert_settled(cluster, daemon, held=["large"])

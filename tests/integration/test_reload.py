@@ -119,7 +119,7 @@ class Account:
 
 def test_the_command_follows_the_config_map_and_keeps_its_signals(cluster, kuberth_run):
     cluster.add(config_map(text("kuberth")), node("in", labels={"pool": "a"}, cpu="1"), node("out", cpu="64"))
-    daemon = kuberth_run(f"--config-map=default/{NAME}", "--node-selector=pool=a", profiles=[config.profile()])
+    daemon = kuberth_run(f"--config-map=default/{NAME}", "--node-pool=pool=a", profiles=[config.profile()])
     eventually(lambda: daemon.metric(WATCHING))
     assert (daemon.metric(RELOADS), daemon.metric(SUCCESSFUL)) == (0, 1)
 

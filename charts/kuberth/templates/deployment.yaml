@@ -62,7 +62,7 @@ spec:
             - --descheduling-interval={{ .Values.descheduling.interval | default "5m" }}
             {{- end }}
             {{- with .Values.nodePool }}
-            - {{ printf "--node-selector=%s" . | quote }}
+            - {{ printf "--node-pool=%s" . | quote }}
             {{- end }}
             {{- if .Values.replaceDefaultScheduler }}
             - --replace-default-scheduler

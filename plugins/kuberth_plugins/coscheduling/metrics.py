@@ -21,7 +21,7 @@ class GangMetrics(Collector):
             registry=registry,
         )
         self.wait = Histogram(
-            "kuberth_gang_wait_seconds",
+            "kuberth_gang_wait_duration_seconds",
             "Time from a gang's first pod to its release from Permit.",
             buckets=[0.1 * 2**n for n in range(20)],
             registry=registry,

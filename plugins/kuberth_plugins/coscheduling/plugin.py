@@ -42,7 +42,7 @@ class Coscheduling(
     PrioritySort, PreEnqueuePlugin, PreFilterPlugin, FilterPlugin, PostFilterPlugin, ReservePlugin, PermitPlugin
 ):
     args: CoschedulingArgs
-    gives_way = True
+    is_fallback = True
 
     def __init__(self, args: CoschedulingArgs, handle: Handle) -> None:
         super().__init__(args, handle)

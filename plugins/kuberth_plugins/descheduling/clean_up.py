@@ -80,10 +80,12 @@ class PodLifeTime(Strategy, DeschedulePlugin):
             await self.handle.pause()
             if self._is_due(pod):  # it may have recovered while others were evicted
                 age = format_duration(max(seconds_since(pod.metadata.creation_timestamp, self.handle.clock), 0))
-                await self.evict(pod, f"it is {self.handle.record(pod).status.phase or 'there'} at the age of {age}")
+                await self.evict(
+                    pod, f"it is {self.handle.pod_record(pod).status.phase or 'there'} at the age of {age}"
+                )
 
     def _is_due(self, pod: PodInfo) -> bool:
-        args, record, clock = self.args, self.handle.record(pod), self.handle.clock
+        args, record, clock = self.args, self.handle.pod_record(pod), self.handle.clock
         lifetime, init = args.max_pod_life_time_seconds, args.including_init_containers
         if lifetime is not None and seconds_since(pod.metadata.creation_timestamp, clock) <= lifetime:
             return False
@@ -117,7 +119,7 @@ class RemoveFailedPods(Strategy, DeschedulePlugin):
 
     def _reason_to_remove(self, pod: PodInfo) -> str:
         args = self.args
-        containers = _Containers(self.handle.record(pod), init=args.including_init_containers)
+        containers = _Containers(self.handle.pod_record(pod), init=args.including_init_containers)
         if (
             seconds_since(pod.metadata.creation_timestamp, self.handle.clock) < args.min_pod_lifetime_seconds
             or not args.exclude_owner_kinds.isdisjoint(owner_kinds(pod))
@@ -146,7 +148,7 @@ class RemovePodsHavingTooManyRestarts(Strategy, DeschedulePlugin):
 
     def _restarts(self, pod: PodInfo) -> int:
         """0 for a pod that is in none of the `states`."""
-        record = self.handle.record(pod)
+        record = self.handle.pod_record(pod)
         containers = _Containers(record, init=self.args.including_init_containers)
         states = {record.status.phase, *containers.waiting_reasons}
         return 0 if self.args.states and states.isdisjoint(self.args.states) else containers.restarts

@@ -175,7 +175,7 @@ class DefaultEvictor(FilterPlugin, PreEvictionFilterPlugin):
             yield "it has no owner"
 
     def _by_protections(self, pod: PodInfo) -> Iterator[str]:
-        active, volumes = self._protections, self.handle.record(pod).spec.volumes
+        active, volumes = self._protections, self.handle.pod_record(pod).spec.volumes
         if "PodsWithLocalStorage" in active and any(each.empty_dir or each.host_path for each in volumes):
             yield "it has local storage"
         if "DaemonSetPods" in active and "DaemonSet" in owner_kinds(pod):

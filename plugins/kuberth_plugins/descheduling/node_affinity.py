@@ -51,7 +51,9 @@ class RemovePodsViolatingNodeAffinity(Strategy, DeschedulePlugin):
     async def _may_fit(self, pod: PodInfo) -> bool:
         """Upstream's own check, which the landing check makes needless."""
         handle = self.handle
-        return handle.evictor.checks_landing or await handle.look(lambda _: bool(handle.feasible_nodes(pod).any()))
+        return handle.evictor.checks_landing or await handle.read_nodes(
+            lambda _: bool(handle.feasible_nodes(pod).any())
+        )
 
 
 def _weights(affinity: NodeAffinity, nodes: Nodes) -> Ints:

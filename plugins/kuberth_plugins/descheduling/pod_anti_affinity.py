@@ -52,10 +52,10 @@ class RemovePodsViolatingInterPodAntiAffinity(Strategy, DeschedulePlugin):
 
         suspects: set[PodInfo] = set()
         for rule, pods in holders.items():
-            suspects.update(await self.handle.look(partial(_clashing, rule, pods)))
+            suspects.update(await self.handle.read_nodes(partial(_clashing, rule, pods)))
         for pod in self.in_victim_order(suspects):
             # Asked again, since the pod it clashed with may have been moved by now.
-            if broken := await self.handle.look(partial(self._broken_rule, pod)):
+            if broken := await self.handle.read_nodes(partial(self._broken_rule, pod)):
                 reason = f"it shares {broken.topology_key} with a pod that its anti-affinity rules out"
                 await self.move(pod, reason, partial(self._clear, pod))
 

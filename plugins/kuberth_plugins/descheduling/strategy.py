@@ -50,7 +50,7 @@ class Strategy(DeschedulingPlugin):
 
     def in_victim_order(self, pods: Iterable[PodInfo]) -> list[PodInfo]:
         def rank(pod: PodInfo) -> tuple[int, int, bool, str]:
-            qos = _QOS_RANKS.get(self.handle.record(pod).status.qos_class, int(bool(pod.requests)))
+            qos = _QOS_RANKS.get(self.handle.pod_record(pod).status.qos_class, int(bool(pod.requests)))
             return pod.priority, qos, PREFER_NO_EVICTION in pod.annotations, pod.key
 
         return sorted(pods, key=rank)

@@ -115,7 +115,7 @@ class RemovePodsViolatingTopologySpreadConstraint(Strategy, BalancePlugin):
         handle = self.handle
         if handle.evictor.checks_landing or not self.args.topology_balance_node_fit:
             return True
-        return await handle.look(
+        return await handle.read_nodes(
             lambda nodes: bool((spread.emptier_than_mean(nodes) & handle.feasible_nodes(pod)).any())
         )
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from kuberth.cli.loading import load_config, load_plugins
-from kuberth.cli.options import NodeSelector, PluginSources, ReplaceDefaultScheduler
+from kuberth.cli.options import NodePool, PluginSources, ReplaceDefaultScheduler
 from kuberth.cli.plugins import wrapped_by
 from kuberth.config.loading import ConfigLoader
 from kuberth.daemon.logs import printable
@@ -20,11 +20,11 @@ def check(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A KubeSchedulerConfiguration, in YAML or JSON.")],
     plugin: PluginSources = None,
     replace_default_scheduler: ReplaceDefaultScheduler = False,
-    node_selector: NodeSelector = "",
+    node_pool: NodePool = "",
 ) -> None:
     """Check a configuration, and print the plugins that each profile runs at each extension point."""
     registry, own = load_plugins(plugin)
-    config = load_config(ConfigLoader(registry, replace_default_scheduler, node_selector), file, own)
+    config = load_config(ConfigLoader(registry, replace_default_scheduler, node_pool), file, own)
     for warning in config.warnings:
         print(printable(f"warning: {file}: {warning}"), file=sys.stderr)
     for profile in config.profiles:

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from kuberth.cli.loading import load_config, load_plugins, start_up_failure
-from kuberth.cli.options import NodeSelector, PluginSources
+from kuberth.cli.options import NodePool, PluginSources
 from kuberth.config.errors import InputError
 from kuberth.config.loading import Config, ConfigLoader
 from kuberth.config.policy import Policy, load_policy
@@ -34,8 +34,10 @@ def deschedule(
         typer.Option(metavar="FILE", help="Plan offline, on a snapshot or manifests. Repeat it for more."),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the plan, and change nothing.")] = False,
-    node_selector: NodeSelector = "",
-    output: Annotated[Literal["table", "json"], typer.Option(help="json is one object a line.")] = "table",
+    node_pool: NodePool = "",
+    output: Annotated[
+        Literal["table", "json"], typer.Option("-o", "--output", help="json is one object a line.")
+    ] = "table",
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"], typer.Option(help="debug tells why each pod is protected.")
     ] = "warning",
@@ -48,7 +50,7 @@ def deschedule(
     configure_logging(log_level, "text")
     registry, own = load_plugins(plugin)
     # No name is taken, since nothing is scheduled.
-    loaded = load_config(ConfigLoader(registry, True, node_selector), config, own)
+    loaded = load_config(ConfigLoader(registry, True, node_pool), config, own)
     rules = load_policy(policy, registry)
     for warning in (*loaded.warnings, *rules.warnings):
         print(f"warning: {printable(warning)}", file=sys.stderr)

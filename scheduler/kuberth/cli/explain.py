@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from kuberth.cli.loading import load_config, load_plugins, start_up_failure
-from kuberth.cli.options import NodeSelector, PluginSources
+from kuberth.cli.options import LogLevel, NodePool, PluginSources
 from kuberth.config.errors import InputError
 from kuberth.config.loading import ConfigLoader
 from kuberth.daemon.logs import configure_logging, printable
@@ -27,7 +27,10 @@ def explain(
         str, typer.Option("-n", "--namespace", metavar="NAME", help="The default is the kubeconfig context's.")
     ] = "",
     snapshot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read the cluster from a file or folder, not from its server.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE", help="Read the cluster from a file or folder, not its server. Repeat it for more."
+        ),
     ] = None,
     kubeconfig: Annotated[
         str, typer.Option(metavar="FILE", help="Otherwise: KUBECONFIG, the pod's service account, ~/.kube/config.")
@@ -36,8 +39,9 @@ def explain(
         Path | None, typer.Option(metavar="FILE", help="The KubeSchedulerConfiguration to answer with.")
     ] = None,
     plugin: PluginSources = None,
-    node_selector: NodeSelector = "",
-    output: Annotated[Literal["text", "json"], typer.Option("-o", "--output")] = "text",
+    node_pool: NodePool = "",
+    output: Annotated[Literal["text", "json"], typer.Option("-o", "--output", help="json has every node.")] = "text",
+    log_level: LogLevel = "error",
 ) -> None:
     """Say why a pod is pending and what to change, or which nodes suit it best. Nothing is written to the cluster."""
     from kuberth.explain import inquiry, sources, subjects, text  # the other commands start faster without
@@ -46,10 +50,10 @@ def explain(
 
     if (pod is None) == (not filename):
         raise InputError("name either a pod, or manifests with -f")
-    configure_logging("error", "text")
+    configure_logging(log_level, "text")
     registry, own = load_plugins(plugin)
     # Nothing is scheduled, so kube-scheduler's own configuration is welcome.
-    loaded = load_config(ConfigLoader(registry, True, node_selector), config, own)
+    loaded = load_config(ConfigLoader(registry, True, node_pool), config, own)
     for warning in loaded.warnings:
         _warn(warning)
     if not namespace:
@@ -57,7 +61,7 @@ def explain(
             namespace = context_namespace(kubeconfig)
     namespace = namespace or "default"
 
-    manifests = sources.read_cluster(snapshot, kubeconfig)
+    manifests = sources.read_cluster(snapshot or (), kubeconfig)
     if pod is not None:
         asked = [subjects.existing_pod(manifests, namespace, pod.removeprefix("pod/").removeprefix("pods/"))]
     else:

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,7 +23,9 @@ PluginSources = Annotated[
     ),
 ]
 
-NodeSelector = Annotated[
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], typer.Option(help="The least that is logged.")]
+
+NodePool = Annotated[
     str,
     typer.Option(POOL_FLAG, metavar="SELECTOR", help="Place pods only on nodes with these labels, such as pool=batch."),
 ]

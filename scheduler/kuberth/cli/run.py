@@ -11,13 +11,13 @@ import typer
 import uvloop
 
 from kuberth.cli.loading import load_config, load_plugins, start_up_failure
-from kuberth.cli.options import NodeSelector, PluginSources, ReplaceDefaultScheduler
+from kuberth.cli.options import LogLevel, NodePool, PluginSources, ReplaceDefaultScheduler
 from kuberth.config.errors import InputError
 from kuberth.config.loading import ConfigLoader
 from kuberth.config.policy import load_policy
 from kuberth.daemon.logs import configure_logging
 from kuberth.framework import PluginError
-from kuberth.objects import parse_duration
+from kuberth.objects import format_duration, parse_duration
 
 if TYPE_CHECKING:
     from kuberth.daemon.daemon import Daemon
@@ -48,24 +48,23 @@ def run(
             help="Otherwise: clientConnection.kubeconfig, KUBECONFIG, the pod's service account, ~/.kube/config.",
         ),
     ] = "",
-    bind_address: Annotated[str, typer.Option(help="Where to serve health checks and metrics.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 10251,
+    bind_address: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to serve health checks and metrics.")
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="The port for them.")] = 10251,
     replace_default_scheduler: ReplaceDefaultScheduler = False,
-    node_selector: NodeSelector = "",
+    node_pool: NodePool = "",
     descheduling_policy: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A DeschedulerPolicy for the leader to run. Off without one.")
     ] = None,
     descheduling_interval: Annotated[
         str, typer.Option(metavar="DURATION", help="The wait before each descheduling pass.")
     ] = "5m",
-    request_timeout: Annotated[
-        float, typer.Option(min=0.5, metavar="SECONDS", help="For each write to the API server.")
-    ] = 30,
+    request_timeout: Annotated[str, typer.Option(metavar="DURATION", help="For each write to the API server.")] = "30s",
     watch_timeout: Annotated[
-        float,
-        typer.Option(min=3, metavar="SECONDS", help="A watch that is silent for this long is dead, and is reopened."),
-    ] = 40,
-    log_level: Literal["debug", "info", "warning", "error"] = "info",
+        str, typer.Option(metavar="DURATION", help="A watch that is silent for this long is dead, and is reopened.")
+    ] = "40s",
+    log_level: LogLevel = "info",
     log_format: Annotated[Literal["auto", "json", "text"], typer.Option(help="auto is text on a terminal.")] = "auto",
 ) -> None:
     """Schedule the pods whose spec.schedulerName names one of the profiles."""
@@ -77,9 +76,12 @@ def run(
 
     configure_logging(log_level, log_format)
     registry, own = load_plugins(plugin)
-    interval = _interval(descheduling_interval)
+    interval = _seconds(descheduling_interval, "--descheduling-interval", least=0.1)
+    timeouts = Timeouts(
+        _seconds(request_timeout, "--request-timeout", least=0.5), _seconds(watch_timeout, "--watch-timeout", least=3)
+    )
     policy = None if descheduling_policy is None else load_policy(descheduling_policy, registry)
-    loader = ConfigLoader(registry, replace_default_scheduler, node_selector, (HoldDestinations,) if policy else ())
+    loader = ConfigLoader(registry, replace_default_scheduler, node_pool, (HoldDestinations,) if policy else ())
     source = None if config_map is None else ConfigMapSource(*_namespace_and_name(config_map), loader)
     loaded = load_config(loader, config, own)
     for warning in (*loaded.warnings, *(policy.warnings if policy else ())):
@@ -88,7 +90,7 @@ def run(
         kubeconfig,
         bind_address,
         port,
-        Timeouts(request_timeout, watch_timeout),
+        timeouts,
         config_map=source,
         descheduling=Descheduling(policy, interval) if policy else None,
     )
@@ -101,13 +103,13 @@ def run(
         raise typer.Exit(1) from None
 
 
-def _interval(text: str) -> float:
+def _seconds(duration: str, flag: str, least: float) -> float:
     try:
-        seconds = parse_duration(text)
+        seconds = parse_duration(duration)
     except ValueError as error:
-        raise InputError(str(error), "--descheduling-interval") from None
-    if seconds < 0.1:
-        raise InputError("expected 100ms or more", "--descheduling-interval")
+        raise InputError(str(error), flag) from None
+    if seconds < least:
+        raise InputError(f"expected {format_duration(least)} or more", flag)
     return seconds
 
 

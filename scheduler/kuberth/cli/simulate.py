@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kuberth.cli.loading import load_config, load_plugins, start_up_failure
-from kuberth.cli.options import NodeSelector, PluginSources
+from kuberth.cli.options import LogLevel, NodePool, PluginSources
 from kuberth.config.errors import InputError
 from kuberth.config.loading import Config, ConfigLoader
 from kuberth.daemon.logs import configure_logging, printable
@@ -31,19 +31,19 @@ def simulate(
         list[Path] | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration. Repeat it to compare.")
     ] = None,
     plugin: PluginSources = None,
-    node_selector: NodeSelector = "",
+    node_pool: NodePool = "",
     drain: Annotated[
         list[str] | None, typer.Option(metavar="NODE_OR_SELECTOR", help="Cordon these nodes, and move their pods.")
     ] = None,
     add_nodes: Annotated[int, typer.Option(min=0, max=50_000, metavar="N", help="Add copies of a node.")] = 0,
     like: Annotated[str, typer.Option(metavar="NODE", help="The node that --add-nodes copies.")] = "",
     seed: Annotated[int, typer.Option(help="Decides ties. The same seed gives the same result.")] = 0,
-    output: Annotated[Literal["table", "json"], typer.Option("--output", "-o")] = "table",
+    output: Annotated[Literal["table", "json"], typer.Option("-o", "--output", help="json has every pod.")] = "table",
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with a heat map.")] = None,
     fail_on_pending: Annotated[
         bool, typer.Option("--fail-on-pending", help=f"Exit with {PENDING_EXIT_CODE} if any pod has no node.")
     ] = False,
-    log_level: Literal["debug", "info", "warning", "error"] = "warning",
+    log_level: LogLevel = "warning",
 ) -> None:
     """Place pods on a cluster in memory, and report what happened. No real cluster is contacted."""
     from kuberth.simulator import what_if  # the other commands start faster without
@@ -58,7 +58,7 @@ def simulate(
     drained = what_if.nodes_to_drain(inputs.manifests, drain or ())
     if add_nodes:
         inputs.manifests += what_if.more_nodes(inputs.manifests, add_nodes, like)
-    configs = _configs(config or (), plugin, node_selector, inputs)
+    configs = _configs(config or (), plugin, node_pool, inputs)
     _warn(*inputs.notes, *what_if.budget_warnings(inputs.manifests, drained))
 
     outcomes = [_run(label, each, inputs, drained, seed) for label, each in configs]
@@ -76,10 +76,10 @@ def simulate(
 
 
 def _configs(
-    paths: Sequence[Path], sources: list[str] | None, node_selector: str, inputs: "Inputs"
+    paths: Sequence[Path], sources: list[str] | None, node_pool: str, inputs: "Inputs"
 ) -> list[tuple[str, Config]]:
     registry, own = load_plugins(sources)
-    loader = ConfigLoader(registry, replace_default_scheduler=True, node_selector=node_selector)
+    loader = ConfigLoader(registry, replace_default_scheduler=True, node_pool=node_pool)
     if paths:
         configs = [(str(path), load_config(loader, path, own)) for path in paths]
     elif exported := inputs.scheduler_config:

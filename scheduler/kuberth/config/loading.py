@@ -20,7 +20,7 @@ from kuberth.framework.plugins import EXTENSION_POINTS
 
 MAX_CONFIG_BYTES = 2**20
 REPLACE_FLAG = "--replace-default-scheduler"
-POOL_FLAG = "--node-selector"
+POOL_FLAG = "--node-pool"
 _NODE_POOL = "NodePool"
 HEADER = {"apiVersion": API_VERSION, "kind": "KubeSchedulerConfiguration"}
 
@@ -44,7 +44,7 @@ class ConfigLoader:
 
     registry: Registry
     replace_default_scheduler: bool = False
-    node_selector: str = ""
+    node_pool: str = ""
     """Confines every profile, whatever the file says."""
     added: tuple[type[Plugin], ...] = ()
     """Plugins without args that run last at their points in every profile, whatever the file says."""
@@ -85,7 +85,7 @@ class ConfigLoader:
             _check_beside(profile, profiles, path)
             self._check_not_taken(profile.name == "default-scheduler", "name", f"{path}.schedulerName")
             profile = reduce(_ending_with, self.added, profile)
-            profiles.append(self._confined(profile, path) if self.node_selector else profile)
+            profiles.append(self._confined(profile, path) if self.node_pool else profile)
 
         election = settings.leader_election
         takes_lease = election.leader_elect and election.resource_name == "kube-scheduler"
@@ -97,7 +97,7 @@ class ConfigLoader:
         if _NODE_POOL in profile.plugins:
             raise InputError(f"{_NODE_POOL} cannot be enabled together with {POOL_FLAG}", f"{path}.plugins")
         plugin = self.registry.get(_NODE_POOL)
-        args = convert_strictly({"selector": self.node_selector}, args_type_of(plugin), POOL_FLAG)
+        args = convert_strictly({"selector": self.node_pool}, args_type_of(plugin), POOL_FLAG)
         points = {**profile.points, "filter": [_NODE_POOL, *profile.points["filter"]]}
         return replace(profile, points=points, plugins={**profile.plugins, _NODE_POOL: PluginChoice(plugin, args)})
 

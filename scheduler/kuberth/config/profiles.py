@@ -115,7 +115,7 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
         points[point] = _expand(source.plugins.at(point), candidates)
     sorters = points["queueSort"]
     points["queueSort"] = [
-        each for each in sorters if not getattr(choices.get(each).plugin, "gives_way", False)
+        each for each in sorters if not getattr(choices.get(each).plugin, "is_fallback", False)
     ] or sorters
     if len(points["queueSort"]) != 1:
         found = ", ".join(points["queueSort"]) or "none"

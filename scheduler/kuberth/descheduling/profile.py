@@ -107,14 +107,14 @@ class ProfileHandle:
         ]
         return staying + [pod for pod in plan.expected_on(node_name) if pod.uid not in placed]
 
-    def record(self, pod: PodInfo) -> PodRecord:
+    def pod_record(self, pod: PodInfo) -> PodRecord:
         return self._descheduler.records.get(pod) or _NO_RECORD
 
     def feasible_nodes(self, pod: PodInfo) -> Mask:
         with self._around.plan.applied():
             return self._around.predictor.feasible_nodes(pod)
 
-    async def look(self, read: Callable[[Nodes], T]) -> T:
+    async def read_nodes(self, read: Callable[[Nodes], T]) -> T:
         def with_moves() -> T:
             with self._around.plan.applied():
                 return read(self.nodes)

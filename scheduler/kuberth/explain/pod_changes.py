@@ -9,7 +9,8 @@ from kuberth.explain.changes import Change, Document, Edit
 from kuberth.explain.requests import lower_request
 from kuberth.explain.wording import requirement_text, selector_text, step, taint_text
 from kuberth.framework import NodeInfo, PodInfo
-from kuberth.objects import PodAffinityTerm, Selector, SelectorRequirement, Taint, TopologySpreadConstraint
+from kuberth.objects import Selector, SelectorRequirement, Taint, TopologySpreadConstraint
+from kuberth.objects.placement import PodAffinityTerm
 from kuberth.simulator.patches import patched
 from kuberth.simulator.what_if import CONDITION_TAINTS
 

@@ -16,9 +16,9 @@ class CycleState:
         self._data: dict[tuple[str, Hashable], Any] = {}
         self._owner = ""
         self.skipped_filters: set[str] = set()
-        """The plugins that returned Skip from PreFilter."""
+        """Internal. The plugins that returned Skip from PreFilter."""
         self.skipped_scores: set[str] = set()
-        """The plugins that returned Skip from PreScore."""
+        """Internal. The plugins that returned Skip from PreScore."""
 
     def read(self, key: Hashable, default: Any = _REQUIRED) -> Any:
         """The value last written. Without a default, a missing key raises KeyError."""
@@ -42,7 +42,7 @@ class CycleState:
         return clone
 
     def view(self, plugin_name: str) -> "CycleState":
-        """The same state as the named plugin sees it. The framework calls this for each plugin it runs."""
+        """The same state as the named plugin sees it. This is how two plugins share a value on purpose."""
         view = object.__new__(CycleState)
         view._data = self._data
         view._owner = plugin_name

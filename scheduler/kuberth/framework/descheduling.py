@@ -80,7 +80,7 @@ class Handle(Protocol):
 
     @property
     def nodes(self) -> Nodes:
-        """Every node. Count the pods on them inside `look`, or with `pods_on`, which know of this pass's moves."""
+        """Every node. Count their pods inside `read_nodes`, or with `pods_on`, which know of this pass's moves."""
 
     def pods_on(self, node_name: str, *, finished: bool = False) -> list[PodInfo]:
         """The pods assigned to a node, less those that this pass evicted, plus the replacements that it expects.
@@ -88,13 +88,13 @@ class Handle(Protocol):
         With `finished`, also those that have succeeded or failed. A replacement is never evicted.
         """
 
-    def record(self, pod: PodInfo) -> PodRecord:
+    def pod_record(self, pod: PodInfo) -> PodRecord:
         """What scheduling does not read of a pod, such as its containers' states."""
 
     def feasible_nodes(self, pod: PodInfo) -> Mask:
         """Which of `nodes` the scheduler's filters would allow the pod's replacement."""
 
-    async def look(self, read: Callable[[Nodes], T]) -> T:
+    async def read_nodes(self, read: Callable[[Nodes], T]) -> T:
         """Call `read` on the scheduling task, with every node as this pass's moves leave it."""
 
     async def pause(self) -> None:

@@ -92,7 +92,7 @@ class PreEnqueuePlugin(Plugin):
 
 
 class QueueSortPlugin(Plugin):
-    gives_way = False
+    is_fallback = False
     """Whether it sorts only in a profile that has no other QueueSort plugin, where two would be an error."""
 
     def sort_key(self, queued: QueuedPodInfo) -> Any:

@@ -3,7 +3,8 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kuberth.objects import ObjectMeta, Pod, PodAffinityTerm, PodSpec, PodStatus, Selector, pod_requests
+from kuberth.objects import ObjectMeta, Pod, PodSpec, PodStatus, Selector, pod_requests
+from kuberth.objects.placement import PodAffinityTerm
 
 
 class HostPort(NamedTuple):

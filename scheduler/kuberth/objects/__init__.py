@@ -1,11 +1,13 @@
-"""Typed Kubernetes objects, quantities and selectors. The names listed here are public."""
+"""Typed Kubernetes objects, quantities and selectors.
+
+The names listed here are public. Import them from this package, not from its modules.
+"""
 
 from kuberth.objects.duration import format_duration, parse_duration
 from kuberth.objects.meta import KubeObject, Model, ObjectMeta, OwnerReference, Resource, Unstructured
 from kuberth.objects.node import NODES, Node, Taint
 from kuberth.objects.placement import (
     NodeAffinity,
-    PodAffinityTerm,
     PreferredSchedulingTerm,
     Toleration,
     TopologySpreadConstraint,
@@ -79,7 +81,6 @@ __all__ = [
     "PersistentVolume",
     "PersistentVolumeClaim",
     "Pod",
-    "PodAffinityTerm",
     "PodDisruptionBudget",
     "PodRecord",
     "PodSpec",

@@ -144,7 +144,7 @@ def test_the_pod_is_admitted_at_the_restricted_level_with_every_extra(cluster):
         "imagePullSecrets": [{"name": "registry"}],
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
-        "extraArgs": ["--watch-timeout=60"],
+        "extraArgs": ["--watch-timeout=60s"],
         "extraEnv": [{"name": "TZ", "value": "UTC"}],
         "extraVolumes": [{"name": "model", "secret": {"secretName": "model"}}],
         "extraVolumeMounts": [{"name": "model", "mountPath": "/model"}],

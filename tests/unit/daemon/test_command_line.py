@@ -25,15 +25,28 @@ def test_a_config_map_is_one_namespace_and_one_name(monkeypatch, tmp_path, name)
     assert message.startswith("error: --config-map: expected NAMESPACE/NAME")
 
 
-def test_a_bad_node_selector_names_the_flag(monkeypatch, tmp_path):
-    message = refusal(monkeypatch, "run", "--node-selector=pool in (", f"--kubeconfig={tmp_path / 'none'}")
-    assert message.startswith("error: --node-selector: ")
+def test_a_bad_node_pool_names_the_flag(monkeypatch, tmp_path):
+    message = refusal(monkeypatch, "run", "--node-pool=pool in (", f"--kubeconfig={tmp_path / 'none'}")
+    assert message.startswith("error: --node-pool: ")
+
+
+@pytest.mark.parametrize(
+    ("flag", "value", "cause"),
+    [
+        ("--request-timeout", "30", "'30' is not a duration"),
+        ("--watch-timeout", "2s", "expected 3s or more"),
+        ("--descheduling-interval", "0", "expected 100ms or more"),
+    ],
+)
+def test_a_bad_duration_names_the_flag(monkeypatch, tmp_path, flag, value, cause):
+    message = refusal(monkeypatch, "run", f"{flag}={value}", f"--kubeconfig={tmp_path / 'none'}")
+    assert message.startswith(f"error: {flag}: {cause}")
 
 
 def test_config_check_shows_the_pool_and_survives_an_ascii_locale(tmp_path):
     file = tmp_path / "config.json"
     file.write_text(json.dumps(config.document(profiles=[config.profile(name="caf\xe9")])))
-    command = [sys.executable, "-m", "kuberth", "config", "check", file, "--node-selector=pool=batch"]
+    command = [sys.executable, "-m", "kuberth", "config", "check", file, "--node-pool=pool=batch"]
     ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     output = subprocess.run(command, env=ascii_only, capture_output=True, check=True).stdout
     assert b"profile caf\\xe9\n" in output

@@ -11,7 +11,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from kuberth.cli.app import dispatch
+from kuberth.sandbox.manifests import node
 from tests.support import config
+from tests.support.simulate import written
 
 ROOT = Path(__file__).parents[3]
 SNAPSHOT = "--snapshot=examples/explain/cluster.yaml"
@@ -49,6 +51,11 @@ def test_the_documented_output_is_real(explain, command, shown):
 
 def test_the_documents_have_examples():
     assert len(DOCUMENTED) >= 4
+
+
+def test_snapshots_add_up(explain, tmp_path):
+    more = written(tmp_path, node("n5", "8", labels={"disk": "ssd"}))
+    assert "fits on 1 of 5 nodes" in explain(SNAPSHOT, f"--snapshot={more}", "search")
 
 
 def test_json(explain):
@@ -95,7 +102,7 @@ def test_the_namespace_is_the_contexts_unless_it_is_given(explain, tmp_path, mon
 
 
 def test_the_flags_that_shape_the_scheduler(explain, tmp_path):
-    assert "outside the scheduler's node pool" in explain(SNAPSHOT, "search", "--node-selector=disk=hdd")
+    assert "outside the scheduler's node pool" in explain(SNAPSHOT, "search", "--node-pool=disk=hdd")
 
     profile = config.profile(name="default-scheduler", multiPoint={"disabled": [{"name": "NodeUnschedulable"}]})
     (file := tmp_path / "config.json").write_text(json.dumps(config.document(profiles=[profile])))

@@ -12,7 +12,7 @@ BATCH = {"pool": "batch"}
 
 
 def confined(selector, **settings):
-    return ConfigLoader(Registry(), node_selector=selector).resolve(document(**settings))
+    return ConfigLoader(Registry(), node_pool=selector).resolve(document(**settings))
 
 
 def test_every_profile_stays_in_the_pool_and_wakes_when_a_node_joins():
@@ -52,5 +52,5 @@ def test_selectors_are_read_as_kubectl_reads_them(text, matching, other):
 
 @pytest.mark.parametrize("text", ["a=1,", "a in 1", "a in (1 2)", "a: b", "=1", "a>x", "a=(1)"])
 def test_a_malformed_selector_names_the_flag(text):
-    with pytest.raises(InputError, match=r"--node-selector: .* is not a label selector"):
+    with pytest.raises(InputError, match=r"--node-pool: .* is not a label selector"):
         confined(text)

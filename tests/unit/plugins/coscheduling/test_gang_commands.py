@@ -33,8 +33,7 @@ def test_simulate_places_all_of_the_documented_job_or_says_why_not(tmp_path, con
 
 
 @pytest.mark.parametrize(("gpus", "is_short"), [(5, True), (8, False)])
-def test_explain_judges_the_documented_job_as_a_whole(tmp_path, monkeypatch, config_flag, gpus, is_short):
-    monkeypatch.setattr("kuberth.cli.explain.configure_logging", lambda *_, **__: None)  # it is the test process's
+def test_explain_judges_the_documented_job_as_a_whole(tmp_path, config_flag, gpus, is_short):
     cluster, job = written(tmp_path, *gpu_nodes(gpus)), written(tmp_path, JOB, name="job.json")
     printed = command("explain", f"--snapshot={cluster}", "-f", job, config_flag).stdout
     assert "train" in printed

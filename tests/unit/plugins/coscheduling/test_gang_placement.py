@@ -64,7 +64,7 @@ def test_a_gang_that_does_not_fit_holds_nothing_and_says_what_it_lacks(sim):
     assert sim.node_of("lone")
     sim.add(*gpu_nodes(4, prefix="new"))
     assert len(nodes_of(sim, "job")) == 8
-    assert sample(sim, "kuberth_gangs", state="running") == sample(sim, "kuberth_gang_wait_seconds_count") == 1
+    assert sample(sim, "kuberth_gangs", state="running") == sample(sim, "kuberth_gang_wait_duration_seconds_count") == 1
 
 
 def test_freed_room_wakes_one_member_and_not_all(sim):
