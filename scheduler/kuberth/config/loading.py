@@ -10,6 +10,7 @@ import msgspec
 
 from kuberth.config.errors import InputError, unknown
 from kuberth.config.extenders import ignored_resources
+from kuberth.config.hooks import idle_methods
 from kuberth.config.profiles import PluginChoice, Profile, resolve_profile
 from kuberth.config.registry import Registry, args_type_of, points_of
 from kuberth.config.schema import API_VERSION, DEFAULT_NAME, KubeSchedulerConfiguration, KubeSchedulerProfile
@@ -90,7 +91,11 @@ class ConfigLoader:
         election = settings.leader_election
         takes_lease = election.leader_elect and election.resource_name == "kube-scheduler"
         self._check_not_taken(takes_lease, "Lease", "leaderElection.resourceName")
-        warnings = (*self._disabled_but_unknown(settings), *_configured_but_unused(settings, profiles))
+        warnings = (
+            *self._disabled_but_unknown(settings),
+            *_configured_but_unused(settings, profiles),
+            *_idle_hooks(profiles),
+        )
         return Config(settings, tuple(profiles), warnings)
 
     def _confined(self, profile: Profile, path: str) -> Profile:
@@ -135,6 +140,13 @@ def _configured_but_unused(settings: KubeSchedulerConfiguration, profiles: list[
         for each in source.plugin_config:
             if each.name not in profiles[position].plugins:
                 yield f"profiles[{position}].pluginConfig: {each.name} has args, but is not enabled"
+
+
+def _idle_hooks(profiles: list[Profile]) -> Iterator[str]:
+    for position, profile in enumerate(profiles):
+        for name in profile.hooks:
+            for warning in idle_methods(name, profile.plugins[name].plugin, profile.points):
+                yield f"profiles[{position}].plugins: {warning}"
 
 
 def _check_beside(profile: Profile, earlier: list[Profile], path: str) -> None:

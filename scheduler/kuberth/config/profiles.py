@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kuberth.config.errors import InputError, unknown
+from kuberth.config.errors import InputError
+from kuberth.config.hooks import check_target
 from kuberth.config.registry import Registry, args_type_of, points_of
 from kuberth.config.schema import KubeSchedulerProfile, PluginRef, PluginSet
 from kuberth.config.strict import convert_strictly
@@ -125,12 +126,10 @@ def resolve_profile(source: KubeSchedulerProfile, name: str, percentage: int, re
 
     # As upstream, a plugin listed without a weight has weight 1, not its default one.
     weights = {each.name: each.weight or 1 for each in (*multi_point, *source.plugins.score.enabled)}
-    used = dict.fromkeys(plugin for names in points.values() for plugin in names)
+    used = {plugin: choices.get(plugin).plugin for names in points.values() for plugin in names}
     hooks = [each.name for each in multi_point if issubclass(choices.get(each.name).plugin, HookPlugin)]
     for hook in hooks:
-        if (target := getattr(choices.get(hook).plugin, "wraps", None)) != "*" and target not in used:
-            cause = unknown("plugin", target, used) if target else "set `wraps` to the name of a plugin"
-            raise InputError(f"hook {hook} wraps nothing in this profile: {cause}", f"{path}.plugins.multiPoint")
+        check_target(hook, choices.get(hook).plugin, used, f"{path}.plugins.multiPoint")
     return Profile(
         name=name,
         percentage_of_nodes_to_score=percentage,

@@ -22,7 +22,7 @@ from kuberth.framework import (
 )
 from kuberth.sandbox.manifests import node, pod
 from kuberth_plugins.node_resources.fit import REQUEST_KEY
-from tests.support.config import profile
+from tests.support.config import load, profile
 
 
 def hook(wraps, name="Hook", **methods):
@@ -171,6 +171,20 @@ def test_mistakes_in_a_hook_show_at_start_up(offline):
         offline(hook("NodeResourcesFit", after_prefilter=lambda *_: None))
     with pytest.raises(PluginError, match="before_score cannot be async"):
         offline(hook("NodeResourcesFit", before_score=later))
+
+
+def test_a_hook_for_a_point_that_its_plugin_lacks_is_refused():
+    cause = "after_score of hook Hook would never run: NodeName is not a score plugin; it has filter"
+    with pytest.raises(InputError, match=cause):
+        load(hook("NodeName", after_filter=print, after_score=print))
+    assert load(hook("*", after_score=print)).warnings == ()
+
+
+def test_a_hook_for_a_point_where_its_plugin_is_disabled_gets_a_warning():
+    around = hook("NodeAffinity", after_filter=print, before_score_nodes=print)
+    assert load(around, profiles=[profile(around, score={"disabled": [{"name": "NodeAffinity"}]})]).warnings == (
+        "profiles[0].plugins: before_score_nodes of hook Hook does not run, since NodeAffinity is not enabled at score",
+    )
 
 
 def adding(value, key="example.com/result"):
