@@ -14,7 +14,7 @@ from kuberth.explain.preemption import preempt
 from kuberth.explain.report import Explanation, NodeScore, Reason, Replicas
 from kuberth.explain.subjects import Subject, identity, scheduler_of, staged
 from kuberth.explain.suggestions import MAX_RECOUNTED_REPLICAS, Question, suggest
-from kuberth.explain.wording import some_of
+from kuberth.explain.wording import counted, some_of
 from kuberth.framework import CycleState, PluginError, PodInfo, no_nodes_available
 from kuberth.objects import NODES, PODS
 from kuberth.simulator.store import Manifest
@@ -53,9 +53,9 @@ class _Inquiry:
         else:
             # Last, since it changes the copy.
             if no_fit is not None and report.node is None and not self._pod.terminating:
-                report.preemption = preempt(self._bench, self._state, self._pod, no_fit)
+                report.preemption, remark = preempt(self._bench, self._state, self._pod, no_fit)
                 if report.verdict == "unschedulable":
-                    report.message = f"{report.message} {report.preemption.message}".rstrip()
+                    report.message = f"{report.message} {remark}".rstrip()
         return report
 
     async def _ask(self) -> NoFit | None:
@@ -73,11 +73,7 @@ class _Inquiry:
             misses = diagnosis.misses()
             self._describe(diagnosis, misses)
         if left:
-            is_judged_whole = any(
-                each.point == "PreFilter" and not diagnosis.left_out.any() for each in diagnosis.rejected
-            )
-            fellows = self._fellows() if is_judged_whole or report.verdict == "gated" else []
-            report.suggestions = suggest(bench, Question(pod, misses, self._replicas, fellows))
+            self._suggest(diagnosis, misses)
 
         for each in earlier:
             self._assume(each)
@@ -109,6 +105,15 @@ class _Inquiry:
         if not (gate := self._runner.pre_enqueue(self._pod)).is_success:
             report.verdict, report.message = "gated", gate.message
             report.reasons.insert(0, Reason("PreEnqueue", gate.plugin, gate.message, []))
+
+    def _suggest(self, diagnosis: Diagnosis, misses: Sequence[Miss]) -> None:
+        report = self._report
+        is_judged_whole = not diagnosis.left_out.any() and any(each.point == "PreFilter" for each in diagnosis.rejected)
+        fellows = self._fellows() if is_judged_whole or report.verdict == "gated" else []
+        at_stake = len(self._bench.engine.queue.pods) if is_judged_whole else 0
+        report.suggestions = suggest(self._bench, Question(self._pod, misses, self._replicas, fellows, at_stake))
+        if fellows and not report.replicas and any(each.pod_patch for each in report.suggestions):
+            report.notes.append(f"Changes to the pod were also made in {counted(len(fellows), 'pending pod')} like it.")
 
     def _scores(self, rejected: Sequence[str]) -> list[NodeScore]:
         """Of the best nodes and the pod's own. Every feasible node is scored, even where a cycle would sample."""
@@ -172,7 +177,7 @@ class _Inquiry:
             fellows = [
                 each
                 for each in pending
-                if owner and each.metadata.controller == owner and each.uid != self._pod.uid and _alike(each, self._pod)
+                if each.metadata.controller == owner and each.uid != self._pod.uid and _alike(each, self._pod)
             ]
         return fellows if len(fellows) < MAX_RECOUNTED_REPLICAS else []
 

@@ -37,25 +37,29 @@ def targets(misses: Sequence[Miss]) -> list[str]:
 
 
 def search(
-    bench: Bench, pods: Sequence[PodInfo], node_names: Sequence[str], given: Changes, spared: set[str]
+    bench: Bench, pods: Sequence[PodInfo], node_names: Sequence[str], given: Changes, spared: set[str], anywhere: bool
 ) -> Iterator[Changes]:
-    """For the first of `pods`. The others change along with it. `given` changes are made in any case."""
+    """For the first of `pods`. The others change along with it. `given` changes are made in any case.
+
+    With `anywhere`, a fit on any node counts, since a plugin that plans for several pods picks the node itself.
+    """
     suspects, mended = Suspects(bench, pods[0], spared), 0
     nodes = bench.nodes_with_nominees(pods[0])
     for name in node_names:
         node = nodes.get(name)
         assert node is not None
-        found = _mend(pods[0], node, suspects, _judge(bench, pods, name, given))
+        found = _mend(pods[0], node, suspects, _judge(bench, pods, None if anywhere else name, given))
         yield from found
         if (mended := mended + bool(found)) == MAX_NODES_MENDED:
             return
 
 
-def _judge(bench: Bench, pods: Sequence[PodInfo], node_name: str, given: Changes) -> Callable[[Changes], bool]:
+def _judge(bench: Bench, pods: Sequence[PodInfo], node_name: str | None, given: Changes) -> Callable[[Changes], bool]:
     @cache
     def fits(changes: frozenset[Change]) -> bool:
         with bench.supposing([*given, *sorted(changes, key=lambda each: each.text)], pods) as (pod, *_):
-            return bool(feasible_among(bench, pod, bench.nodes.select(bench.nodes.named([node_name]))))
+            nodes = bench.nodes if node_name is None else bench.nodes.select(bench.nodes.named([node_name]))
+            return bool(feasible_among(bench, pod, nodes))
 
     return lambda changes: fits(frozenset(changes))
 

@@ -29,6 +29,8 @@ class Question:
     """Those of its workload that are to be placed, itself included, in order."""
     fellows: Sequence[PodInfo]
     """Other pending pods that a plugin may judge together with it, and that therefore change with it."""
+    pods_at_stake: int
+    """How many pods, alike or not, may have to fit before it does, as in a gang. Each may need a new node."""
 
     @property
     def given(self) -> Changes:
@@ -41,7 +43,8 @@ def suggest(bench: Bench, question: Question) -> list[Suggestion]:
     node_names = targets(question.misses)
     with placed_in_turn(bench, replicas[: replicas.index(pod)]) as (placed, _):
         changing = [pod, *question.fellows, *_keeping_it_away(bench, pod, placed, node_names)]
-        candidates = list(search(bench, changing, node_names, question.given, {each.uid for each in replicas}))
+        spared = {each.uid for each in replicas}
+        candidates = list(search(bench, changing, node_names, question.given, spared, question.pods_at_stake > 1))
         if question.given:
             candidates.append(())
         if len(replicas) > MAX_RECOUNTED_REPLICAS:
@@ -72,6 +75,7 @@ class _Verifier:
         self._bench = bench
         self._pod = question.pod
         self._given = question.given
+        self._most_new_nodes = min(max(len(to_place) + len(others), question.pods_at_stake), MAX_RECOUNTED_REPLICAS)
         self._to_place = to_place
         self._changing = [*to_place, *others]
 
@@ -82,7 +86,7 @@ class _Verifier:
             shortlist += lowered_requests(self._pod, self._all_fit)
             if not is_tied_to_node(self._pod):
                 templates = [self._bench.node(name) for name in node_names]
-                shortlist += added_nodes(templates, min(len(self._changing), MAX_RECOUNTED_REPLICAS), self._all_fit)
+                shortlist += added_nodes(templates, self._most_new_nodes, self._all_fit)
 
         before = self._verify((), given=()) if len(self._to_place) > 1 else None
         verified = [each for each in map(self._verify, shortlist) if each.fitting > (before.fitting if before else 0)]

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from kuberth.daemon.logs import printable
-from kuberth.explain.report import Explanation, Preemption, Suggestion
+from kuberth.explain.report import Explanation, Preemption, Reason, Suggestion
 from kuberth.explain.wording import counted, some_of
 
 _WIDTH = 110
@@ -70,11 +70,13 @@ def _reasons(report: Explanation) -> Iterator[str]:
             yield f"and {counted(len(reasons) - _MAX_ROWS, 'more reason')}; -o json has them all"
 
 
+def _about_the_whole_pod(report: Explanation) -> list[Reason]:
+    return [each for each in report.reasons if each.point == "PreFilter" and len(each.nodes) == report.node_count]
+
+
 def _nearest_misses(report: Explanation) -> Iterator[str]:
     """Without the reasons that are about the pod as a whole, which would only be repeated for each node."""
-    whole = {
-        each.reason for each in report.reasons if each.point == "PreFilter" and len(each.nodes) == report.node_count
-    }
+    whole = {each.reason for each in _about_the_whole_pod(report)}
     rows = []
     for miss in report.nearest_misses:
         own = [each.removeprefix("node(s) ") for each in miss.obstacles if each not in whole]
@@ -95,12 +97,14 @@ def _preemption(preemption: Preemption | None, is_gated: bool) -> Iterator[str]:
     for pod, node in preemption.other_nominations.items():
         yield f"{pod} would {f'be nominated to {node}' if node else 'lose its nomination'}."
     if preemption.message:
-        yield from _wrapped(preemption.message if preemption.node else f"Nobody would be evicted: {preemption.message}")
+        lead_in = "" if preemption.node or preemption.victims else "Nobody would be evicted: "
+        yield from _wrapped(lead_in + preemption.message.removeprefix("preemption: "))
 
 
 def _suggestions(report: Explanation) -> Iterator[str]:
     if report.verdict in ("unschedulable", "gated") and not report.suggestions:
-        yield "No change was found that is enough. Start from the reasons above."
+        start = next((f"this: {each.reason}" for each in _about_the_whole_pod(report)), "the reasons above")
+        yield from _wrapped(f"No change to the pod or the nodes was found that is enough. Start from {start}.")
     for number, each in enumerate(report.suggestions, 1):
         for position, change in enumerate(each.changes):
             yield f"   and {change}" if position else f"{number}. {change}"
@@ -111,7 +115,10 @@ def _outcome(suggestion: Suggestion, report: Explanation) -> str:
     if suggestion.replicas_fitting is not None and report.replicas:
         return f"{suggestion.replicas_fitting:,} of {report.replicas.wanted:,} replicas fit"
     subject = "the next replica " if report.replicas and report.replicas.wanted > 1 else ""
-    return f"{subject}fits on {'the new node' if suggestion.added_nodes else some_of(suggestion.nodes)}"
+    if not (added := [each["metadata"]["name"] for each in suggestion.added_nodes]):
+        return f"{subject}fits on {some_of(suggestion.nodes)}"
+    is_on_it = len(added) == 1 and added[0] in suggestion.nodes
+    return f"{subject}fits {'on the new node' if is_on_it else 'with the new room'}"
 
 
 def _titled(title: str, lines: Iterator[str]) -> list[str]:

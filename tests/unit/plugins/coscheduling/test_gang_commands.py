@@ -4,14 +4,14 @@ import json
 import re
 from pathlib import Path
 
-import msgspec
 import pytest
 import yaml
 
+from kuberth.explain.text import render
 from tests.support import config
-from tests.support.gangs import gang, gpu_nodes, gpu_pod
+from tests.support.gangs import gang, gpu_nodes, gpu_pod, member
 from tests.support.simulate import command, report, written
-from tests.unit.explain.support import ask
+from tests.unit.explain.support import advice, ask, owned, taint
 
 SHORTFALL = "5 of 8 fit; 3 more GPUs needed"
 DOCUMENT = (Path(__file__).parents[4] / "docs" / "gangs.md").read_text()
@@ -40,13 +40,44 @@ def test_explain_judges_the_documented_job_as_a_whole(tmp_path, config_flag, gpu
     assert (SHORTFALL in " ".join(printed.split())) == is_short, printed
 
 
-def test_explain_says_what_a_pending_member_lacks():
-    explained = ask(*gpu_nodes(5), *gang("job", 8), name="job-0", plugins=["Coscheduling"])
-    assert SHORTFALL in msgspec.json.encode(explained).decode()
+def ask_about_a_member(*cluster):
+    explained = ask(*cluster, name="job-0", plugins=["Coscheduling"])
+    text = " ".join(render(explained).split())
+    assert "claims" not in text
+    return explained, text
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        gang("job", 8),
+        [owned(each, "Job", "job") for each in gang("job", 8)],
+        [member("job", n, 8, cpu=str(n + 1)) for n in range(8)],
+    ],
+    ids=["bare", "of a Job", "all different"],
+)
+def test_explain_says_what_a_blocked_gang_lacks_and_how_many_nodes_that_is(members):
+    explained, text = ask_about_a_member(*gpu_nodes(5), *members)
+    assert SHORTFALL in text
+    assert advice(explained) == ["add 3 nodes like node-0"]
+    assert "Nobody would be evicted: no set of victims makes room for the whole gang." in text
+
+
+def test_explain_changes_the_other_members_too_and_says_so():
+    explained, _ = ask_about_a_member(*gpu_nodes(3, taints=[taint("gpu")]), *gang("job", 3))
+    assert advice(explained)[0] == "tolerate gpu:NoSchedule"
+    assert explained.notes == ["Changes to the pod were also made in 2 pending pods like it."]
+
+
+def test_explain_points_to_the_missing_members():
+    _, text = ask_about_a_member(*gpu_nodes(8), *gang("job", 3, 8))
+    assert "Start from this: gang default/job: only 3 of its 8 pods exist" in text
 
 
 def test_explain_names_the_victims_of_the_whole_gang():
     lone = [gpu_pod(f"low-{n}", nodeName=f"node-{n}") for n in range(2)]
-    explained = ask(*gpu_nodes(3), *lone, *gang("job", 3, priority=9), name="job-0", plugins=["Coscheduling"])
+    explained, text = ask_about_a_member(*gpu_nodes(3), *lone, *gang("job", 3, priority=9))
     assert sorted(each.name for each in explained.preemption.victims) == ["low-0", "low-1"]
-    assert "the whole gang fits once 2 preempted pod(s) have left" in explained.preemption.message
+    assert "the whole gang fits once 2 preempted pod(s) have left" in text
+    assert "It would be nominated to node-2, evicting:" in text
+    assert "Nobody" not in text
