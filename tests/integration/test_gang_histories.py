@@ -9,7 +9,7 @@ from kuberth.framework import ApiError, PermitPlugin, ReservePlugin, Status
 from kuberth.objects import PODS
 from kuberth.sandbox.manifests import priority_class
 from kuberth_plugins.coscheduling.store import Gangs
-from tests.support.gangs import GPU, gpu_node, gpu_pod, holds_nothing, member, members_of
+from tests.support.gangs import GPU, gang, gpu_node, gpu_pod, holds_nothing, member, members_of
 from tests.support.waiting import eventually
 
 ROUNDS = 3
@@ -46,6 +46,10 @@ class History:
         self.daemon = embedded("Coscheduling", fickle(self.refused, self.reserved))
         self.daemon.call(self.daemon.handle.informer(PODS).subscribe, self._note_binding)
 
+    def add_gang_that_is_one_too_large(self):
+        size = self.minimum["large"] = self._capacity() + 1
+        self.cluster.add(*gang("large", size))
+
     def add_pods(self, prefix):
         """Of competing gangs and a lone pod, interleaved."""
         random, pods = self.random, [gpu_pod(f"{prefix}lone", **self._any_priority())]
@@ -73,11 +77,13 @@ class History:
         pending = [each for each in pods if not each["spec"].get("nodeName")]
         if any(each["status"].get("nominatedNodeName") or not each["status"].get("conditions") for each in pending):
             return False
-        capacity = sum(int(each["status"]["allocatable"][GPU]) for each in self.cluster.items("Node"))
-        free = capacity - (len(pods) - len(pending))
+        free = self._capacity() - (len(pods) - len(pending))
         if any(size <= min(free, len(members_of(pending, name))) for name, size in self.minimum.items()):
             return False
         return self.daemon.call(self._holds_nothing)
+
+    def _capacity(self):
+        return sum(int(each["status"]["allocatable"][GPU]) for each in self.cluster.items("Node"))
 
     def _holds_nothing(self):
         engine = self.daemon.engine
@@ -101,6 +107,10 @@ class History:
 def test_random_histories(cluster, embedded, monkeypatch, seed):
     monkeypatch.setattr("kuberth_plugins.coscheduling.store._LONGEST_REST_SECONDS", 0.1)
     history = History(cluster, embedded, seed)
+    history.add_gang_that_is_one_too_large()
+    eventually(history.is_at_rest, "every member of the large gang to be tried")
+    assert "large" not in history.bound_at_rest, "a gang that is one GPU short started"
+
     started = set()
     for n in range(ROUNDS):
         history.add_pods(f"r{n}")
