@@ -18,7 +18,7 @@ from kuberth.framework import PluginError
 
 
 def explain(
-    pod: Annotated[str | None, typer.Argument(metavar="[POD]", help="A pod of any scheduler, placed or not.")] = None,
+    pod: Annotated[str | None, typer.Argument(metavar="POD", help="A pod of any scheduler, placed or not.")] = None,
     filename: Annotated[
         list[Path] | None,
         typer.Option("-f", "--filename", metavar="FILE", help="Ask about workloads not yet submitted. - is stdin."),

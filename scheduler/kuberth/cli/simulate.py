@@ -25,7 +25,7 @@ PENDING_EXIT_CODE = 3
 
 def simulate(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="Manifests, dumps or snapshots; folders; - for stdin.")
+        list[Path], typer.Argument(metavar="FILE", help="Manifests, dumps or snapshots; folders; - for stdin.")
     ],
     config: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="A KubeSchedulerConfiguration. Repeat it to compare.")
@@ -37,7 +37,7 @@ def simulate(
     ] = None,
     add_nodes: Annotated[int, typer.Option(min=0, max=50_000, metavar="N", help="Add copies of a node.")] = 0,
     like: Annotated[str, typer.Option(metavar="NODE", help="The node that --add-nodes copies.")] = "",
-    seed: Annotated[int, typer.Option(help="Decides ties. The same seed gives the same result.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides ties. The same seed gives the same result.")] = 0,
     output: Annotated[Literal["table", "json"], typer.Option("-o", "--output", help="json has every pod.")] = "table",
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page with a heat map.")] = None,
     fail_on_pending: Annotated[

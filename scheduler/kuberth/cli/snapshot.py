@@ -13,7 +13,7 @@ from kuberth.daemon.logs import configure_logging
 
 
 def snapshot(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Otherwise, standard output.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="FILE", help="Otherwise, standard output.")] = None,
     kubeconfig: Annotated[
         str, typer.Option(metavar="FILE", help="Otherwise: KUBECONFIG, the pod's service account, ~/.kube/config.")
     ] = "",

@@ -31,7 +31,6 @@ from kuberth.objects.storage import (
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
-    VolumeAttachment,
 )
 from kuberth.objects.workloads import (
     NAMESPACES,
@@ -100,7 +99,6 @@ __all__ = [
     "TopologySpreadConstraint",
     "Unstructured",
     "Volume",
-    "VolumeAttachment",
     "format_duration",
     "is_extended_resource",
     "parse_duration",

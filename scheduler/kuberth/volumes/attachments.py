@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kuberth.framework import Handle, Ints, Mask, NodeInfo, Nodes, PodInfo
-from kuberth.objects import NODES, VOLUME_ATTACHMENTS, Node, PersistentVolumeClaim, VolumeAttachment
+from kuberth.objects import NODES, VOLUME_ATTACHMENTS, Node, PersistentVolumeClaim
+from kuberth.objects.storage import VolumeAttachment
 from kuberth.volumes.migration import ALWAYS_COUNTED, IN_TREE_PLUGINS, InTreePlugin, translate
 from kuberth.volumes.mounts import Mounts, changed_nodes, has_storage
 from kuberth.volumes.slots import MultiMap
