@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from benchmarks.workloads import HOSTNAME, REQUIRED, ZONE
+from benchmarks.manifests import HOSTNAME, REQUIRED, ZONE
 from kuberth.config.loading import ConfigLoader
 from kuberth.config.policy import HEADER, resolve_policy
 from kuberth.config.registry import Registry

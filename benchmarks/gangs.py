@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from benchmarks.audit import AuditError, audit
+from benchmarks.manifests import job_pod, nodes
 from benchmarks.observer import BindingObserver
-from benchmarks.workloads import job_pod, nodes
 from kuberth.config.loading import HEADER
 from kuberth.sandbox.client import Manifest
 from kuberth.sandbox.control_plane import ControlPlane

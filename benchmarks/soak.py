@@ -9,7 +9,7 @@ import psutil
 import typer
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.workloads import HOSTNAME, REQUIRED, ZONE, nodes
+from benchmarks.manifests import HOSTNAME, REQUIRED, ZONE, nodes
 from kuberth.sandbox.client import Manifest
 from kuberth.sandbox.control_plane import ControlPlane
 from kuberth.sandbox.daemon_process import DaemonProcess

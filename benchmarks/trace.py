@@ -6,9 +6,10 @@ It is offered for research and study, so it is not in this repository.
 import csv
 from pathlib import Path
 
-from benchmarks.workloads import REQUIRED, Workload
+from benchmarks.manifests import REQUIRED, job_pod, node_selector
+from benchmarks.workloads import Workload
 from kuberth.sandbox.client import Manifest
-from kuberth.sandbox.manifests import node, pod
+from kuberth.sandbox.manifests import node
 
 NODE_FILE = "openb_node_list_all_node.csv"
 POD_FILE = "openb_pod_list_default.csv"
@@ -39,10 +40,8 @@ def _node(row: dict[str, str], copy: int) -> Manifest:
 
 def _pod(row: dict[str, str], copy: int) -> Manifest:
     gpus = {GPU: row["num_gpu"]} if int(row["num_gpu"]) else {}
-    manifest = pod(f"{row['name']}-{copy}", f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", resources=gpus)
+    manifest = job_pod(copy, f"{row['cpu_milli']}m", f"{row['memory_mib']}Mi", job=row["name"], resources=gpus)
     if row["gpu_spec"]:
-        models = {"key": GPU_MODEL, "operator": "In", "values": row["gpu_spec"].split("|")}
-        manifest["spec"]["affinity"] = {
-            "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [models]}]}}
-        }
+        models = node_selector(GPU_MODEL, *row["gpu_spec"].split("|"))
+        manifest["spec"]["affinity"] = {"nodeAffinity": {REQUIRED: models}}
     return manifest
