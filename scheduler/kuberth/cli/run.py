@@ -10,6 +10,7 @@ import structlog
 import typer
 import uvloop
 
+from kuberth.cli.imports import without_collecting
 from kuberth.cli.loading import load_config, load_plugins, start_up_failure
 from kuberth.cli.options import LogLevel, NodePool, PluginSources, ReplaceDefaultScheduler
 from kuberth.config.errors import InputError
@@ -68,11 +69,12 @@ def run(
     log_format: Annotated[Literal["auto", "json", "text"], typer.Option(help="auto is text on a terminal.")] = "auto",
 ) -> None:
     """Schedule the pods whose spec.schedulerName names one of the profiles."""
-    from kuberth.daemon.daemon import Daemon, LeadershipLostError, Options  # the other commands start faster without
-    from kuberth.daemon.live_config import ConfigMapSource
-    from kuberth.descheduling.holds import HoldDestinations
-    from kuberth.descheduling.periodic import Descheduling
-    from kuberth.kube.port import Timeouts
+    with without_collecting():  # imported here, since the other commands start faster without
+        from kuberth.daemon.daemon import Daemon, LeadershipLostError, Options
+        from kuberth.daemon.live_config import ConfigMapSource
+        from kuberth.descheduling.holds import HoldDestinations
+        from kuberth.descheduling.periodic import Descheduling
+        from kuberth.kube.port import Timeouts
 
     configure_logging(log_level, log_format)
     registry, own = load_plugins(plugin)
