@@ -13,6 +13,8 @@ from kuberth.objects import KubeObject, Resource
 ObjectT = TypeVar("ObjectT", bound=KubeObject)
 Handler = Callable[[Any, Any], None]
 
+_REMOVALS_IN_A_POST = 500
+
 log = structlog.get_logger()
 
 
@@ -74,9 +76,16 @@ class SharedInformer(Generic[ObjectT]):
                 del self._by_namespace[meta.namespace]
             self._notify([*self.handlers, self.engine_handler], old, None)
 
-    def end_list(self) -> None:
-        while self._unlisted:
+    def count(self) -> int:
+        return sum(map(len, self._by_namespace.values()))
+
+    def remove_unlisted(self, at_most: int) -> None:
+        for _ in range(min(at_most, len(self._unlisted))):
             self.remove(self._unlisted.popitem()[1])
+
+    def end_list(self) -> None:
+        self.remove_unlisted(len(self._unlisted))
+        self._unlisted = {}  # an emptied dict keeps its size
         self.synced = self.current = True
 
     def clear(self) -> None:
@@ -120,6 +129,9 @@ class _Feed:
         self._post(self._informer.remove, deleted)
 
     def list_ended(self) -> None:
+        # After a long outage most objects may be gone. One post for all of them would keep the loop from the Lease.
+        for _ in range(self._informer.count() // _REMOVALS_IN_A_POST):
+            self._post(self._informer.remove_unlisted, _REMOVALS_IN_A_POST)
         self._post(self._informer.end_list)
 
     def interrupted(self) -> None:

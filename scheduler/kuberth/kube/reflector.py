@@ -46,14 +46,22 @@ _decode_events = msgspec.json.Decoder(_WatchEvent).decode_lines
 
 
 async def read_pages(connection: Connection, path: str, selector: Mapping[str, str]) -> AsyncIterator[_Page]:
-    position: dict[str, str] = {}
-    while True:
-        query = {**selector, "limit": PAGE_SIZE, **position}
-        page = msgspec.json.decode(await connection.request("GET", path, query=query), type=_Page)
-        yield page
-        if not page.metadata.continue_token:
-            return
-        position = {"continue": page.metadata.continue_token}
+    """The server works on the next page while the caller works on this one."""
+
+    async def read(position: Mapping[str, str]) -> _Page:
+        body = await connection.request("GET", path, query={**selector, "limit": PAGE_SIZE, **position})
+        return msgspec.json.decode(body, type=_Page)
+
+    page = await read({})
+    while token := page.metadata.continue_token:
+        following = asyncio.create_task(read({"continue": token}))
+        try:
+            await asyncio.sleep(0)  # for the request to leave
+            yield page
+            page = await following
+        finally:
+            following.cancel()
+    yield page
 
 
 class Reflector:
