@@ -5,12 +5,19 @@ Only the scheduling task writes here, and only between cycles, so the cache is a
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from operator import attrgetter
 
 from kuberth.cluster.node_entry import NodeEntry
+from kuberth.cluster.replicas import Replicas
 from kuberth.cluster.table import NodeTable
 from kuberth.cluster.view import NodesView
 from kuberth.framework import PodInfo
 from kuberth.objects import Node
+
+_footprint = attrgetter(
+    "node_name", "requests", "non_zero_requests", "namespace", "labels", "host_ports", "affinity_terms"
+)
+"""A pod's room and its tags. Its binding, and nearly every report of its status, leave these as they are."""
 
 
 class Cache:
@@ -21,6 +28,7 @@ class Cache:
         self.pods: dict[str, PodInfo] = {}
         self.assumed: set[str] = set()
         """UIDs of the pods that hold room here, but that the API server has not yet shown as bound."""
+        self.replicas = Replicas()
 
     @property
     def nodes(self) -> NodesView:
@@ -47,7 +55,11 @@ class Cache:
 
     def set_pod(self, pod: PodInfo) -> None:
         """Add or update a bound pod. This confirms one that was assumed, wherever it really landed."""
-        self.remove_pod(pod.uid)
+        if (old := self.pods.get(pod.uid)) is not None:
+            if _footprint(old) == _footprint(pod):
+                self._replace(old, pod)
+                return
+            self.remove_pod(pod.uid)
         entry = self.entries.get(pod.node_name)
         if entry is None:
             entry = self.entries[pod.node_name] = NodeEntry(pod.node_name, self.table.images)
@@ -88,6 +100,13 @@ class Cache:
         entry.change(pod, sign)
         if entry.row is not None:
             self.table.pod_changed(entry.row, pod, sign)
+
+    def _replace(self, old: PodInfo, new: PodInfo) -> None:
+        entry = self.entries[new.node_name]
+        self.pods[new.uid] = entry.pods_by_uid[new.uid] = new
+        self.assumed.discard(new.uid)
+        if entry.row is not None:
+            self.table.pod_replaced(entry.row, old, new)
 
     def _forget_if_empty(self, entry: NodeEntry) -> None:
         if entry.row is None and not entry.pods_by_uid:

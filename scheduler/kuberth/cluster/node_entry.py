@@ -1,5 +1,6 @@
 """One node's own record. The columns are derived from these, and can always be rebuilt from them."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from kuberth.framework import ImageState, PodInfo
@@ -11,17 +12,25 @@ class ImageIndex:
     """How many nodes have each image. As upstream, an image's size is the first one reported."""
 
     def __init__(self) -> None:
-        self.states: dict[str, ImageState] = {}
+        self.node_counts: Counter[str] = Counter()
+        self._sizes: dict[str, int] = {}
+
+    def __getitem__(self, name: str) -> ImageState:
+        return ImageState(self._sizes[name], self.node_counts[name])
+
+    def get(self, name: str) -> ImageState | None:
+        return self[name] if name in self._sizes else None
 
     def replace(self, old: Mapping[str, int], new: Mapping[str, int]) -> None:
         """A node that had the `old` image sizes now has the `new` ones."""
-        for name in new.keys() - old.keys():
-            size, node_count = self.states.get(name, (new[name], 0))
-            self.states[name] = ImageState(size, node_count + 1)
+        gained = new.keys() - old.keys()
+        self.node_counts.update(gained)
+        for name in gained.difference(self._sizes):
+            self._sizes[name] = new[name]
         for name in old.keys() - new.keys():
-            size, node_count = self.states.pop(name)
-            if node_count > 1:
-                self.states[name] = ImageState(size, node_count - 1)
+            self.node_counts[name] -= 1
+            if not self.node_counts[name]:
+                del self.node_counts[name], self._sizes[name]
 
 
 class NodeEntry:
@@ -66,7 +75,7 @@ class NodeEntry:
 
     @property
     def image_states(self) -> Mapping[str, ImageState]:
-        return {name: self._images.states[name] for name in self.image_sizes}
+        return {name: self._images[name] for name in self.image_sizes}
 
     def set_node(self, node: Node) -> None:
         """Raises ValueError, having changed nothing, if a quantity is not one."""
@@ -86,9 +95,8 @@ class NodeEntry:
             self.pods_by_uid[pod.uid] = pod
         else:
             pod = self.pods_by_uid.pop(pod.uid)
-        _accumulate(self.requested, pod.requests.items(), sign)
+        _accumulate(self.requested, (*pod.requests.items(), ("pods", 1)), sign)
         _accumulate(self.non_zero_requested, pod.non_zero_requests.items(), sign)
-        _accumulate(self.requested, [("pods", 1)], sign)
 
     def copy(self) -> "NodeEntry":
         """A copy whose pods can change without the cluster knowing."""

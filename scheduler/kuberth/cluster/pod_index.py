@@ -29,8 +29,8 @@ class TagWatchers(Generic[ItemT]):
 
     def concerned_by(self, tags: Iterable[Hashable]) -> set[ItemT]:
         found = set(self.by_tag.get(_EVERY_POD, ()))
-        for tag in tags:
-            if tag in self.by_tag:
+        if self.by_tag:
+            for tag in self.by_tag.keys() & tags:
                 found |= self.by_tag[tag]
         return found
 
@@ -45,8 +45,8 @@ class PodIndex:
 
     def add(self, pod: PodInfo, tags: Iterable[Hashable]) -> None:
         for tag in tags:
-            if tag in self.by_tag:
-                self.by_tag[tag].add(pod)
+            if (pods := self.by_tag.get(tag)) is not None:
+                pods.add(pod)
                 continue
             self.by_tag[tag] = {pod}
             if isinstance(tag, AffinityTerm):
@@ -57,6 +57,13 @@ class PodIndex:
             _discard(self.by_tag, tag, pod)
             if isinstance(tag, AffinityTerm) and tag not in self.by_tag:
                 self.terms.remove(tag)
+
+    def replace(self, old: PodInfo, new: PodInfo, tags: Iterable[Hashable]) -> None:
+        """Both have these tags."""
+        for tag in tags:
+            pods = self.by_tag[tag]
+            pods.remove(old)
+            pods.add(new)
 
     def rarest(self, groups: Iterable[Collection[Hashable]]) -> Collection[Hashable] | None:
         """The group of tags that the fewest pods have."""
@@ -75,6 +82,7 @@ class PodIndex:
 
 
 def _discard(index: dict[Hashable, set[ItemT]], tag: Hashable, item: ItemT) -> None:
-    index[tag].remove(item)
-    if not index[tag]:
+    items = index[tag]
+    items.remove(item)
+    if not items:
         del index[tag]

@@ -131,6 +131,17 @@ class NodeTable:
             except Exception:  # a plugin's query, as in node_changed
                 self.counts.drop(query)
 
+    def pod_replaced(self, row: int, old: PodInfo, new: PodInfo) -> None:
+        """The node's record has a newer version of a pod, with the same requests and tags."""
+        tags = new.tags()
+        self.pods.replace(old, new, tags)
+        for query in self.queries.concerned_by(tags):
+            try:
+                if change := query.count(new) - query.count(old):
+                    self.counts.columns[query].array[row] += change
+            except Exception:  # a plugin's query, as in node_changed
+                self.counts.drop(query)
+
     # Building columns
 
     def _amounts(self, read: Callable[[NodeEntry], Mapping[str, int]]) -> ColumnCache[str, AmountColumn]:

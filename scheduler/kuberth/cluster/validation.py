@@ -24,11 +24,7 @@ def validate_state(cache: Cache) -> None:
     for watchers in (kept.queries, kept.pods.terms):
         filed = {(tag, item) for tag, items in watchers.by_tag.items() for item in items}
         _expect("watchers", filed, {(tag, item) for item, tags in watchers.tags_of.items() for tag in tags})
-    _expect(
-        "images",
-        {name: state.node_count for name, state in kept.images.states.items()},
-        {name: state.node_count for name, state in fresh.images.states.items()},
-    )
+    _expect("images", dict(kept.images.node_counts), dict(fresh.images.node_counts))
 
     size = len(kept.entries)
     for kept_columns, fresh_columns in zip(kept.caches, fresh.caches, strict=True):

@@ -100,7 +100,7 @@ class NodesView:
         return matching(self, selector)
 
     def image_state(self, name: str) -> ImageState | None:
-        return self._table.images.states.get(name)
+        return self._table.images.get(name)
 
     def has_image(self, name: str) -> Mask:
         return self.attribute(_HasImage(name)).exists()

@@ -52,17 +52,18 @@ class EventHandlers:
         self._engine.metrics.event_duration(label).observe(perf_counter() - started)
 
     def on_pod(self, old: Pod | None, new: Pod | None) -> None:
-        started = perf_counter()
+        started, cache, label = perf_counter(), self._engine.cache, ""
         if new is None:
             assert old is not None
             label = self._pod_deleted(old)
         elif new.spec.node_name:
-            label = self._bound_pod_changed(PodInfo(new))
+            label = self._bound_pod_changed(cache.replicas.read(new, cache.pods.get(new.metadata.uid)))
         elif new.spec.scheduler_name in self._engine.profiles:
-            label = self._pending_pod_changed(old, PodInfo(new))
-        else:
-            return
-        self._engine.metrics.event_duration(label).observe(perf_counter() - started)
+            label = self._pending_pod_changed(old, cache.replicas.read(new))
+        if old is not None:
+            cache.replicas.forget(old)
+        if label:
+            self._engine.metrics.event_duration(label).observe(perf_counter() - started)
 
     def _store_node(self, node: Node) -> bool:
         """A node that cannot be read gets no pods, since what was lost may be a taint."""
@@ -166,7 +167,9 @@ def _node_changes(old: Node, new: Node) -> Action:
 
 
 def _pod_changes(old: PodInfo, new: PodInfo) -> Action:
-    shrank = any(new.requests.get(name, 0) < amount for name, amount in old.requests.items())
+    shrank = old.requests != new.requests and any(
+        new.requests.get(name, 0) < amount for name, amount in old.requests.items()
+    )
     differences = (
         (Action.UPDATE_LABEL, old.labels != new.labels),
         (Action.UPDATE_POD_SCALE_DOWN, shrank),

@@ -49,6 +49,7 @@ def _table_sizes(engine: EngineState) -> dict[str, int]:
     return {
         "columns": sum(map(len, table.caches)),
         "pod_tags": len(table.pods.by_tag),
+        "pod_families": len(engine.cache.replicas.latest),
         "query_tags": len(table.queries.by_tag),
         "affinity_terms": len(table.pods.terms.tags_of),
         "missing_nodes": len(engine.cache.entries) - len(table.entries),

@@ -1,10 +1,12 @@
 """A pod together with what scheduling derives from it, worked out once."""
 
 from collections.abc import Hashable, Iterator, Mapping
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from kuberth.objects import ObjectMeta, Pod, PodSpec, PodStatus, Selector, pod_requests
 from kuberth.objects.placement import PodAffinityTerm
+from kuberth.objects.requests import cannot_resize
 
 
 class HostPort(NamedTuple):
@@ -55,17 +57,9 @@ class PodInfo:
     )
 
     def __init__(self, pod: Pod) -> None:
-        self.pod = pod
-        self.spec: PodSpec = pod.spec
-        self.uid = pod.metadata.uid
-        self.namespace = pod.metadata.namespace
-        self.labels: Mapping[str, str] = pod.metadata.labels
-        self.priority = pod.spec.priority
-        self.node_name = pod.spec.node_name
-        """Where the pod is bound, assumed or, in a what-if, supposed to be."""
+        self._describe(pod)
         self.host_ports = tuple(_host_ports(pod.spec))
         self.affinity_terms = tuple(_affinity_terms(pod)) if pod.spec.affinity else ()
-        self.unreadable = pod.unreadable
         self.requests: Mapping[str, int] = {}
         """Millicores of cpu, bytes of memory and storage, units of the rest."""
         self.non_zero_requests: Mapping[str, int] = {}
@@ -75,6 +69,17 @@ class PodInfo:
             self.non_zero_requests = pod_requests(pod, non_zero=True) if _lacks_requests(pod) else self.requests
         except ValueError as error:
             self.unreadable = str(error)
+
+    def _describe(self, pod: Pod) -> None:
+        self.pod = pod
+        self.spec: PodSpec = pod.spec
+        self.uid = pod.metadata.uid
+        self.namespace = pod.metadata.namespace
+        self.labels: Mapping[str, str] = pod.metadata.labels
+        self.priority = pod.spec.priority
+        self.node_name = pod.spec.node_name
+        """Where the pod is bound, assumed or, in a what-if, supposed to be."""
+        self.unreadable = pod.unreadable
 
     @property
     def name(self) -> str:
@@ -111,10 +116,8 @@ class PodInfo:
 
     def on(self, node_name: str) -> "PodInfo":
         """This pod as if it were placed on that node."""
-        placed = object.__new__(PodInfo)
-        for slot in self.__slots__:
-            setattr(placed, slot, getattr(self, slot))
-        placed.node_name = node_name
+        placed = _with_derived(self.pod, self)
+        placed.node_name, placed.unreadable = node_name, self.unreadable
         return placed
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "PodInfo":
@@ -122,6 +125,35 @@ class PodInfo:
 
     def __repr__(self) -> str:
         return f"<PodInfo {self.key}>"
+
+
+_derived_from = attrgetter(
+    "metadata.namespace",
+    "spec.containers",
+    "spec.init_containers",
+    "spec.resources",
+    "spec.overhead",
+    "spec.affinity",
+    "status.container_statuses",
+    "status.init_container_statuses",
+)
+
+
+def pod_info_like(pod: Pod, like: PodInfo) -> PodInfo:
+    """`PodInfo(pod)`, which takes over what was worked out for a pod like it, if that holds for both."""
+    if like.unreadable or _derived_from(pod) != _derived_from(like.pod):
+        return PodInfo(pod)
+    if pod.status.conditions is not like.pod.status.conditions and cannot_resize(pod) != cannot_resize(like.pod):
+        return PodInfo(pod)
+    return _with_derived(pod, like)
+
+
+def _with_derived(pod: Pod, source: PodInfo) -> PodInfo:
+    info = object.__new__(PodInfo)
+    info._describe(pod)
+    info.host_ports, info.affinity_terms = source.host_ports, source.affinity_terms
+    info.requests, info.non_zero_requests = source.requests, source.non_zero_requests
+    return info
 
 
 def _lacks_requests(pod: Pod) -> bool:

@@ -115,7 +115,10 @@ class PodStatus(Model, frozen=True):
     resource_claim_statuses: tuple[PodResourceClaimStatus, ...] = ()
 
     def condition(self, condition_type: str) -> PodCondition | None:
-        return next((each for each in self.conditions if each.type == condition_type), None)
+        for each in self.conditions:
+            if each.type == condition_type:
+                return each
+        return None
 
 
 class Pod(KubeObject, frozen=True):

@@ -44,6 +44,12 @@ def is_extended_resource(name: str) -> bool:
     return "/" in name and "kubernetes.io/" not in name and not name.startswith("requests.")
 
 
+def cannot_resize(pod: Pod) -> bool:
+    """Whether its node has refused a resize in place for good."""
+    resize = pod.status.condition("PodResizePending")
+    return resize is not None and resize.reason == "Infeasible"
+
+
 def _pod_level_requests(pod: Pod) -> Amounts:
     return {
         name: amount
@@ -66,8 +72,7 @@ def _running_request_reader(pod: Pod) -> Callable[[Container], Amounts]:
         for status in statuses
         if status.resources is not None
     }
-    resize = pod.status.condition("PodResizePending")
-    infeasible = resize is not None and resize.reason == "Infeasible"
+    infeasible = cannot_resize(pod)
 
     def read(container: Container) -> Amounts:
         if infeasible and container.name in held:

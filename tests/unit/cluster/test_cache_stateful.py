@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from msgspec.structs import replace
 
 from kuberth.cluster.cache import Cache
 from kuberth.cluster.validation import validate_state
@@ -80,6 +81,12 @@ class CacheMachine(RuleBasedStateMachine):
         (self.cache.assume_pod if assume else self.cache.set_pod)(new)
         (self.assumed.add if assume else self.assumed.discard)(new.uid)
         self.pods[new.uid] = new
+
+    @rule(uid=st.sampled_from("pqrstu"), deleted_at=st.sampled_from([None, "2025-01-01T00:00:00Z"]))
+    def update_in_place(self, uid, deleted_at):
+        if old := self.pods.get(uid):
+            metadata = replace(old.metadata, deletion_timestamp=deleted_at)
+            self.set_pod(PodInfo(replace(old.pod, metadata=metadata)), assume=False)
 
     @rule(uid=st.sampled_from("pqrstu"))
     def remove_pod(self, uid):
