@@ -1,12 +1,16 @@
 """kube-scheduler's metrics, with its names, labels and buckets, so that its dashboards and alerts carry over."""
 
+import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Histogram
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 Samples = Mapping[tuple[str, ...], float]
 
@@ -35,6 +39,44 @@ class _Reading(Collector):
         for labels, value in self._read().items():
             family.add_metric(labels, value)
         yield family
+
+
+class Series:
+    """A pod is observed some twenty times, and the client's histogram takes two locks and a scan for each."""
+
+    __slots__ = ("_bounds", "counts", "total")
+
+    def __init__(self, bounds: Sequence[float]) -> None:
+        self._bounds = bounds
+        self.counts = [0] * (len(bounds) + 1)
+        self.total = 0.0
+
+    def observe(self, value: float) -> None:
+        self.counts[bisect_left(self._bounds, value)] += 1
+        self.total += value
+
+
+class _Histogram(Collector):
+    def __init__(self, name: str, description: str, labels: Sequence[str], bounds: Sequence[float]) -> None:
+        self._new_family = lambda: HistogramMetricFamily(name, description, labels=labels)
+        self._bounds = bounds
+        self._by_labels: dict[tuple[str, ...], Series] = {}
+        self.series = cache(self._add_series)
+        if not labels:
+            self.series()
+
+    def describe(self) -> Iterable[Metric]:
+        return [self._new_family()]
+
+    def collect(self) -> Iterator[Metric]:
+        family = self._new_family()
+        bounds = [floatToGoString(bound) for bound in (*self._bounds, math.inf)]  # type: ignore[no-untyped-call]
+        for labels, series in list(self._by_labels.items()):
+            family.add_metric(labels, list(zip(bounds, accumulate(series.counts), strict=True)), series.total)
+        yield family
+
+    def _add_series(self, *labels: str) -> Series:
+        return self._by_labels.setdefault(labels, Series(self._bounds))
 
 
 def exponential_buckets(start: float, factor: float, count: int) -> list[float]:
@@ -124,6 +166,7 @@ class Metrics:
 
     def _histogram(
         self, name: str, description: str, labels: Sequence[str], buckets: Sequence[float]
-    ) -> Callable[..., Histogram]:
-        histogram = Histogram(f"scheduler_{name}", description, labels, registry=self.registry, buckets=buckets)
-        return cache(histogram.labels) if labels else lambda: histogram
+    ) -> Callable[..., Series]:
+        histogram = _Histogram(f"scheduler_{name}", description, labels, buckets)
+        self.registry.register(histogram)
+        return histogram.series
