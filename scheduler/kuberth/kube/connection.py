@@ -4,8 +4,9 @@ import asyncio
 import errno
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -30,10 +31,18 @@ log = structlog.get_logger()
 
 
 def path_of(resource: Resource[Any], namespace: str = "", name: str = "", subresource: str = "") -> str:
-    root = "apis" if "/" in resource.api_version else "api"
-    scope = ["namespaces", namespace] if namespace else []
-    parts = [quote(part, safe="") for part in (*scope, resource.plural, name, subresource) if part]
-    return f"/{root}/{resource.api_version}/{'/'.join(parts)}"
+    path = _collection_path(resource.api_version, resource.plural, namespace)
+    for part in (name, subresource):
+        if part:
+            path += "/" + quote(part, safe="")
+    return path
+
+
+@lru_cache(maxsize=1024)
+def _collection_path(api_version: str, plural: str, namespace: str) -> str:
+    root = "apis" if "/" in api_version else "api"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return f"/{root}/{api_version}{scope}/{quote(plural, safe='')}"
 
 
 def backoff_delays(first: float = 0.2, longest: float = 10.0) -> Iterator[float]:
@@ -95,8 +104,10 @@ class Connection:
         throttled = 0
         while True:
             try:
-                async with self._open(method, path, query, data, content_type, limits, before_sending) as response:
-                    return await response.read()
+                response = await self._open(method, path, query, data, content_type, limits, before_sending)
+                return await response.read()
+            except (aiohttp.ClientError, TimeoutError) as error:
+                raise self._no_answer(error) from None
             except ThrottledError as error:
                 if (throttled := throttled + 1) > max_throttled:
                     raise
@@ -111,10 +122,12 @@ class Connection:
         A 429 is raised at once, since whoever follows a stream must know that it is falling behind.
         """
         limits = aiohttp.ClientTimeout(total=None, connect=min(silence, REQUEST_TIMEOUT), sock_read=silence)
-        async with self._open("GET", path, query, None, "application/json", limits, lambda: None) as response:
-            yield response.content.iter_any()
+        try:
+            async with await self._open("GET", path, query, None, "application/json", limits, lambda: None) as response:
+                yield response.content.iter_any()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._no_answer(error) from None
 
-    @asynccontextmanager
     async def _open(
         self,
         method: str,
@@ -124,36 +137,36 @@ class Connection:
         content_type: str,
         limits: aiohttp.ClientTimeout,
         before_sending: Callable[[], None],
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> aiohttp.ClientResponse:
+        """A successful response, whose body is still to be read."""
         target = f"{path}?{urlencode(query)}" if query else path
         signed_in_again = False
         if time.monotonic() - self._loaded_at > _CREDENTIALS_MAX_AGE:
             self._start_reload()
-        try:
-            while True:
-                before_sending()
-                last_check.set(before_sending)
-                authorization = self.credentials.authorization
-                async with self._send(method, target, data, content_type, limits) as response:
-                    if response.status < 300:
-                        yield response
-                        return
-                    error = _error_from(response, await response.read(), authorization)
-                if error.status != 401 or signed_in_again:
-                    raise error
-                signed_in_again = True
-                await asyncio.wait([self._start_reload()], timeout=REQUEST_TIMEOUT)  # an exec plugin may hang
-        except aiohttp.ClientConnectorError as error:
+        while True:
+            before_sending()
+            last_check.set(before_sending)
+            authorization = self.credentials.authorization
+            response = await self._send(method, target, data, content_type, limits)
+            if response.status < 300:
+                return response
+            error = _error_from(response, await response.read(), authorization)
+            if error.status != 401 or signed_in_again:
+                raise error
+            signed_in_again = True
+            await asyncio.wait([self._start_reload()], timeout=REQUEST_TIMEOUT)  # an exec plugin may hang
+
+    def _no_answer(self, error: aiohttp.ClientError | TimeoutError) -> ApiError:
+        if isinstance(error, aiohttp.ClientConnectorError):
             cause = "Connection refused" if error.errno == errno.ECONNREFUSED else error.strerror or error.os_error
-            raise ApiError(0, f"cannot reach the API server at {error.host}:{error.port}: {cause}") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            if isinstance(error, TimeoutError):
-                self.timed_out()
-            raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from None
+            return ApiError(0, f"cannot reach the API server at {error.host}:{error.port}: {cause}")
+        if isinstance(error, TimeoutError):
+            self.timed_out()
+        return ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}")
 
     def _send(
         self, method: str, target: str, data: bytes | None, content_type: str, limits: aiohttp.ClientTimeout
-    ) -> Any:
+    ) -> Awaitable[aiohttp.ClientResponse]:
         credentials = self.credentials
         headers = {"Content-Type": content_type}
         if credentials.authorization:
