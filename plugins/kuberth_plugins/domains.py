@@ -1,6 +1,9 @@
 """Pod counts by topology domain, which spreading and pod affinity share."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from kuberth.framework import Ints, Mask, Nodes, PodQuery
 
@@ -17,13 +20,14 @@ class DomainCounts:
         everyone = nodes.all
         label = everyone.label(topology_key)
         placed = everyone.count_pods(query)
-        self._all_codes = label.codes
-        self._eligible = label.exists() if eligible is None else eligible & label.exists()
-        self._totals = np.bincount(label.codes, placed * self._eligible, label.code_count).astype(np.int64)
+        # Code 0 is that of nodes without the key. Those that are not eligible join them, in no domain.
+        self._domains = label.codes if eligible is None else zero_unless(eligible, label.codes)
+        self._totals = np.bincount(self._domains, placed, label.code_count).astype(np.int64)
+        self._totals[0] = 0
         self._codes = label.codes[nodes.rows]
-        self._own_change: Ints | int = 0
+        self._own_change: Ints | None = None
         if nodes.changes:
-            self._own_change = (nodes.count_pods(query) - placed[nodes.rows]) * self._eligible[nodes.rows]
+            self._own_change = (nodes.count_pods(query) - placed[nodes.rows]) * (self._domains[nodes.rows] > 0)
 
     @property
     def has_key(self) -> Mask:
@@ -31,20 +35,23 @@ class DomainCounts:
 
     def here(self) -> Ints:
         """The count in each node's domain, and 0 for a node without the key."""
-        return self._totals.take(self._codes) + self._own_change
+        placed = self._totals.take(self._codes)
+        return placed if self._own_change is None else placed + self._own_change
 
     def everywhere(self) -> Ints | int:
         """The count over all domains."""
-        return int(self._totals.sum()) + self._own_change
+        placed = int(self._totals.sum())
+        return placed if self._own_change is None else placed + self._own_change
 
     def lowest(self, min_domains: int) -> Ints | int:
         """The count in the emptiest domain, or 0 if there are fewer than `min_domains`."""
         exists = np.zeros(len(self._totals), dtype=np.bool_)
-        exists[self._all_codes[self._eligible]] = True
+        exists[self._domains] = True
+        exists[0] = False
         totals = self._totals[exists]
         if len(totals) < max(min_domains, 1):
             return 0
-        if isinstance(self._own_change, int):
+        if self._own_change is None:
             return int(totals.min())
 
         lowest, runner_up = np.partition(np.append(totals, np.iinfo(np.int64).max), 1)[:2]
@@ -54,3 +61,8 @@ class DomainCounts:
             exists.take(self._codes), np.minimum(in_other_domains, before + self._own_change), lowest
         )
         return lowest_for_each
+
+
+def zero_unless(kept: Mask, values: NDArray[Any]) -> NDArray[Any]:
+    """Mostly every node is kept, and finding that out is ten times cheaper than multiplying."""
+    return values if np.count_nonzero(kept) == len(kept) else values * kept

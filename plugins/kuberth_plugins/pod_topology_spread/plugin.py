@@ -23,7 +23,7 @@ from kuberth.framework import (
     Status,
 )
 from kuberth.objects import NODES, PODS, REPLICA_SETS, REPLICATION_CONTROLLERS, SERVICES, STATEFUL_SETS, Node
-from kuberth_plugins.domains import DomainCounts
+from kuberth_plugins.domains import DomainCounts, zero_unless
 from kuberth_plugins.node_affinity import matches_node_affinity
 from kuberth_plugins.pod_topology_spread.constraints import (
     HOSTNAME,
@@ -58,9 +58,10 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             rule = constraint.rule
             eligible = has_keys & _included(constraint, pod, nodes.all)
             counts = DomainCounts(nodes, constraint.peers, rule.topology_key, eligible)
-            yield undecided & ~counts.has_key, _MISSING_LABEL
-            undecided &= counts.has_key
-            skewed = counts.here() + constraint.selects_itself - counts.lowest(rule.min_domains) > rule.max_skew
+            has_key = counts.has_key
+            yield undecided & ~has_key, _MISSING_LABEL
+            undecided &= has_key
+            skewed = counts.here() > counts.lowest(rule.min_domains) + rule.max_skew - constraint.selects_itself
             yield undecided & skewed, _SKEWED
             undecided &= ~skewed
 
@@ -81,22 +82,24 @@ class PodTopologySpread(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlug
             else:
                 # As upstream, nodes that lack the key share a domain with those whose value is empty.
                 blank = label.equals("")
-                domains = int(np.count_nonzero(np.bincount((label.codes * ~blank)[rated])))
+                has_rated_node = np.zeros(label.code_count, dtype=np.bool_)
+                has_rated_node[_among(rated, zero_unless(~blank, label.codes))] = True
+                domains = int(np.count_nonzero(has_rated_node))
                 eligible = considered & _included(constraint, pod, everyone)
                 peers = DomainCounts(nodes, constraint.peers, key, eligible).here()
-                if blank.any():
+                if np.count_nonzero(blank):
                     keyless = eligible & ~everyone.label(key).exists()
                     peers += blank * everyone.count_pods(constraint.peers)[keyless].sum()
-            crowding += (peers * math.log(domains + 2) + (constraint.rule.max_skew - 1)) * label.exists()
-        return (crowding + 0.5).astype(np.int64) * rated
+            crowding += zero_unless(label.exists(), peers * math.log(domains + 2) + (constraint.rule.max_skew - 1))
+        return zero_unless(rated, (crowding + 0.5).astype(np.int64))
 
     def normalize_score(self, state: CycleState, pod: PodInfo, nodes: Nodes, scores: Ints) -> Ints:
         rated = self._considered(state, pod, nodes)
         highest = int(scores.max())
         if highest == 0:
             return rated * MAX_NODE_SCORE
-        lowest = int(scores[rated].min())
-        return MAX_NODE_SCORE * (highest + lowest - scores) // highest * rated
+        lowest = int(_among(rated, scores).min())
+        return zero_unless(rated, MAX_NODE_SCORE * (highest + lowest - scores) // highest)
 
     def events_to_register(self) -> list[ClusterEvent]:
         peer_changes = Action.ADD | Action.DELETE | Action.UPDATE_LABEL | Action.UPDATE_POD_TERMINATING
@@ -139,6 +142,10 @@ def _selector_changed(pod: PodInfo, old: object, new: object) -> bool:
     return not pod.spec.topology_spread_constraints and getattr(old, "spec", None) != getattr(new, "spec", None)
 
 
+def _among(kept: Mask, values: Ints) -> Ints:
+    return values if np.count_nonzero(kept) == len(kept) else values[kept]
+
+
 def _has_every_key(nodes: Nodes, constraints: Sequence[Constraint]) -> Mask:
     has_keys = np.ones(len(nodes), dtype=np.bool_)
     for constraint in constraints:
@@ -147,9 +154,8 @@ def _has_every_key(nodes: Nodes, constraints: Sequence[Constraint]) -> Mask:
 
 
 def _included(constraint: Constraint, pod: PodInfo, nodes: Nodes) -> Mask:
-    included = np.ones(len(nodes), dtype=np.bool_)
-    if constraint.rule.node_affinity_policy == "Honor":
-        included &= matches_node_affinity(pod, nodes)
+    honors_affinity = constraint.rule.node_affinity_policy == "Honor"
+    included = matches_node_affinity(pod, nodes) if honors_affinity else np.ones(len(nodes), dtype=np.bool_)
     if constraint.rule.node_taints_policy == "Honor":
         included &= ~barred_by_taints(pod, nodes)
     return included
