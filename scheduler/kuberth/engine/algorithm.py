@@ -123,7 +123,7 @@ class Algorithm:
         yield feasible
 
     def _best(self, scores: NodeScores, statuses: NodeStatuses) -> Choice:
-        best = np.flatnonzero(scores.total == scores.total.max())
+        best = (scores.total == scores.total.max()).nonzero()[0]
         chosen = scores.nodes[int(best[self._engine.random.randrange(len(best))])]
         return Choice(chosen.name, scores.nodes, statuses, scores)
 

@@ -18,6 +18,8 @@ from kuberth.objects import PODS
 
 MAX_BINDS_IN_FLIGHT = 64
 """Deciding pauses here, so an urgent pod never waits for thousands of earlier decisions to be written."""
+_RESUME_AT = 32
+"""Cycles that follow one another find their code and columns in the processor's cache, and cost far less."""
 _STALE_WATCH_POLL_SECONDS = 0.1
 
 
@@ -26,10 +28,13 @@ class BindingCycles:
         self._engine = engine
         self.tasks = Tasks()
         self._parked = 0
+        self._saturated = False
 
     @property
     def saturated(self) -> bool:
-        return len(self.tasks) - self._parked >= MAX_BINDS_IN_FLIGHT
+        in_flight = len(self.tasks) - self._parked
+        self._saturated = in_flight > _RESUME_AT if self._saturated else in_flight >= MAX_BINDS_IN_FLIGHT
+        return self._saturated
 
     def start(self, attempt: Attempt, node_name: str) -> None:
         task = self.tasks.start(self._run(attempt, node_name))

@@ -14,7 +14,7 @@ import structlog
 
 T = TypeVar("T")
 
-TIME_SLICE = 0.002
+TIME_SLICE = 0.005
 """How long the scheduling task may keep the event loop from bindings, probes and the Lease."""
 
 log = structlog.get_logger()

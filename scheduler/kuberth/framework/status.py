@@ -56,7 +56,7 @@ class Status(NamedTuple):
 
     @staticmethod
     def skip() -> "Status":
-        return _SKIP
+        return SKIP
 
     @property
     def is_success(self) -> bool:
@@ -72,7 +72,7 @@ class Status(NamedTuple):
 
 
 SUCCESS = Status()
-_SKIP = Status(Code.SKIP)
+SKIP = Status(Code.SKIP)
 
 
 class PluginError(Exception):

@@ -12,7 +12,7 @@ import structlog
 
 from kuberth.engine.metrics import Metrics
 from kuberth.framework import ApiError, Clock, Code, Plugin, PluginError, Status
-from kuberth.framework.status import SUCCESS
+from kuberth.framework.status import SKIP, SUCCESS
 from kuberth.objects import format_duration
 
 PluginT = TypeVar("PluginT", bound=Plugin)
@@ -171,6 +171,8 @@ def checked_status(point: str, plugin_name: str, result: object, allowed: Collec
     """A plugin's result as a Status that is a success or has an `allowed` code."""
     if result is None:
         return SUCCESS
+    if result is SKIP and Code.SKIP in allowed:  # most plugins have nothing to say about most pods
+        return SKIP
     if not isinstance(result, Status):
         if inspect.iscoroutine(result):
             result.close()

@@ -126,7 +126,7 @@ class Filters:
                     passed &= ~mask
             if rejections:
                 statuses.record(asked, rejections)
-                if not passed.any():
+                if not np.count_nonzero(passed):
                     break
         return passed
 
@@ -134,6 +134,8 @@ class Filters:
         found = self._calls.call(
             "Filter", each.name, rejections_from, each.plugin.filter_nodes, state.view(each.name), pod, nodes
         )
+        if not found:
+            return []
         checked = ((mask, checked_status("Filter", each.name, status)) for mask, status in found)
         return [(mask, status) for mask, status in checked if status is not SUCCESS]
 
@@ -195,6 +197,6 @@ def rejections_from(
         mask = rejection[0] if isinstance(rejection, tuple) and len(rejection) == 2 else None
         if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (len(nodes),):
             raise TypeError("filter_nodes must yield (mask, status), where mask is a boolean array over `nodes`")
-        if mask.any():
+        if np.count_nonzero(mask):
             found.append((mask.copy(), rejection[1]))  # a generator may go on to change the mask it yielded
     return found
