@@ -1,6 +1,7 @@
 """Prefers nodes where the pod would leave each resource about equally used."""
 
 import numpy as np
+from msgspec import Struct
 
 from kuberth.framework import (
     MAX_NODE_SCORE,
@@ -13,7 +14,7 @@ from kuberth.framework import (
     ScorePlugin,
     Status,
 )
-from kuberth_plugins.node_resources.resources import CPU_AND_MEMORY, ResourceSpec, scored
+from kuberth_plugins.node_resources.resources import CPU_AND_MEMORY, Demand, ResourceSpec, scored
 
 
 class NodeResourcesBalancedAllocationArgs(PluginArgs, frozen=True):
@@ -31,14 +32,21 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
 
     def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
         # Pods that request nothing change no balance, so they would all pile onto the same node.
-        requests_some = any(pod.requests.get(each.name) for each in scored(self.args.resources, pod.requests))
+        requests_some = any(each.amount for each in scored(self.args.resources, pod.requests))
         return None if requests_some else Status.skip()
 
     def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:
+        return nodes.derived(_Balance(scored(self.args.resources, pod.requests)))
+
+
+class _Balance(Struct, frozen=True):
+    demands: tuple[Demand, ...]
+
+    def __call__(self, nodes: Nodes) -> Ints:
         fractions, present = [], []
-        for resource in scored(self.args.resources, pod.requests):
-            allocatable = nodes.allocatable(resource.name)
-            requested = nodes.requested(resource.name) + pod.requests.get(resource.name, 0)
+        for name, _, amount in self.demands:
+            allocatable = nodes.allocatable(name)
+            requested = nodes.requested(name) + amount
             fractions.append(np.minimum(requested, allocatable) / np.maximum(allocatable, 1))
             present.append(allocatable > 0)
         if len(fractions) < 2:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+from msgspec import Struct
+
 from kuberth.framework import (
     Action,
     ClusterEvent,
@@ -18,7 +21,7 @@ from kuberth.framework import (
     Status,
 )
 from kuberth.objects import NODES, PODS, Node, is_extended_resource, pod_requests
-from kuberth_plugins.node_resources.resources import BASIC_RESOURCES, is_scalar, scored
+from kuberth_plugins.node_resources.resources import BASIC_RESOURCES, Demand, is_scalar, scored
 from kuberth_plugins.node_resources.strategies import ScoringStrategy, Usage
 
 REQUEST_KEY = "request"
@@ -37,6 +40,18 @@ class NodeResourcesFitArgs(PluginArgs, frozen=True):
             raise ValueError("ignoredResourceGroups: a group is the part of a resource's name before the '/'")
 
 
+class _Fullness(Struct, frozen=True):
+    strategy: ScoringStrategy
+    demands: tuple[Demand, ...]
+
+    def __call__(self, nodes: Nodes) -> Ints:
+        usages = []
+        for name, weight, amount in self.demands:
+            placed = nodes.non_zero_requested(name) if name in ("cpu", "memory") else nodes.requested(name)
+            usages.append(Usage(weight, placed + amount, nodes.allocatable(name)))
+        return self.strategy.score(usages, len(nodes))
+
+
 class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugin):
     args: NodeResourcesFitArgs
 
@@ -48,7 +63,7 @@ class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
         for name, amount in (state.read(REQUEST_KEY, None) or self._checked_request(pod)).items():
             allocatable = nodes.allocatable(name)
             short = allocatable - nodes.requested(name) < amount
-            if short.any():
+            if np.count_nonzero(short):
                 yield short, Status.unschedulable(f"Insufficient {name}")
                 yield allocatable < amount, Status.unresolvable(f"Insufficient {name}")
 
@@ -60,12 +75,8 @@ class NodeResourcesFit(PreFilterPlugin, FilterPlugin, PreScorePlugin, ScorePlugi
         if pod.spec.resources.requests:
             # Upstream's score overlooks the incoming pod's own pod-level requests.
             requests = pod_requests(pod.pod, non_zero=True, pod_level=False)
-        usages = []
-        for resource in scored(self.args.scoring_strategy.resources, requests):
-            name = resource.name
-            placed = nodes.non_zero_requested(name) if name in ("cpu", "memory") else nodes.requested(name)
-            usages.append(Usage(resource.weight or 1, placed + requests.get(name, 0), nodes.allocatable(name)))
-        return self.args.scoring_strategy.score(usages, len(nodes))
+        strategy = self.args.scoring_strategy
+        return nodes.derived(_Fullness(strategy, scored(strategy.resources, requests)))
 
     def events_to_register(self) -> list[ClusterEvent]:
         return [

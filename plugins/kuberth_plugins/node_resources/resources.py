@@ -1,7 +1,7 @@
 """Which resources the scheduler tracks, and which of them a score looks at."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta
 
@@ -20,16 +20,24 @@ class ResourceSpec(PluginArgs, frozen=True):
 CPU_AND_MEMORY = (ResourceSpec("cpu"), ResourceSpec("memory"))
 
 
+class Demand(NamedTuple):
+    """A resource that is scored, and how much of it the pod requests."""
+
+    name: str
+    weight: int
+    amount: int
+
+
 def is_scalar(name: str) -> bool:
     return (
         is_extended_resource(name) or "kubernetes.io/" in name or name.startswith(("hugepages-", "attachable-volumes-"))
     )
 
 
-def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> list[ResourceSpec]:
+def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> tuple[Demand, ...]:
     """A scalar resource counts only for pods that want it, so that others are not drawn to GPU nodes."""
-    return [
-        each
+    return tuple(
+        Demand(each.name, each.weight or 1, requests.get(each.name, 0))
         for each in resources or CPU_AND_MEMORY
         if each.name in BASIC_RESOURCES or (requests.get(each.name) and is_scalar(each.name))
-    ]
+    )

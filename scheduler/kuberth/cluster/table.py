@@ -7,13 +7,17 @@ then a slice of its array, with nothing to gather or mask.
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from kuberth.cluster.columns import AmountColumn, AttributeColumn, Column, ColumnCache
+import numpy as np
+
+from kuberth.cluster.columns import AmountColumn, AttributeColumn, Column, ColumnCache, DerivedColumn
 from kuberth.cluster.node_entry import ImageIndex, NodeEntry
 from kuberth.cluster.pod_index import PodIndex, TagWatchers
 from kuberth.framework import AffinityTerm, Ints, PodInfo, PodQuery
 
 _COLUMN_LIMIT = 1024
 """Of each kind. At 5,000 nodes a column takes 64 KiB at most."""
+_DERIVED_LIMIT = 128
+"""Pods that all differ would each leave some behind."""
 
 AttributeKey = str | Callable[[Any], Hashable]
 """A label's key, or a function of the NodeInfo."""
@@ -28,7 +32,10 @@ class NodeTable:
         self.queries: TagWatchers[PodQuery] = TagWatchers()
         self.version = 0
         """Rises whenever a node is added, changed or removed."""
+        self.change_count = 0
+        """Rises whenever a node or the pods on it change."""
         self._capacity = 64
+        self._changed_at: Ints = np.zeros(self._capacity, dtype=np.int64)
 
         self.allocatable = self._amounts(lambda entry: entry.allocatable)
         self.requests = self._amounts(lambda entry: entry.requested)
@@ -37,6 +44,7 @@ class NodeTable:
         self.counts = ColumnCache(self._build_count, _COLUMN_LIMIT, on_drop=self.queries.remove)
         self.answers = ColumnCache(self._build_unanswered, _COLUMN_LIMIT)
         """What plugins have said of each node, filled in as they are asked. None is not asked yet."""
+        self.derived = ColumnCache(self._build_derived, _DERIVED_LIMIT)
         self.caches: tuple[ColumnCache[Any, Any], ...] = (
             self.allocatable,
             self.requests,
@@ -44,7 +52,11 @@ class NodeTable:
             self.attributes,
             self.counts,
             self.answers,
+            self.derived,
         )
+
+    def rows_changed_since(self, change_count: int) -> Ints:
+        return (self._changed_at[: len(self.entries)] > change_count).nonzero()[0]
 
     # What depends on the pods. An Overlay answers the same questions with pods added or removed.
 
@@ -68,6 +80,7 @@ class NodeTable:
     def add_node(self, entry: NodeEntry) -> None:
         if len(self.entries) == self._capacity:
             self._capacity *= 2
+            self._changed_at = np.resize(self._changed_at, self._capacity)
             for cache in self.caches:
                 cache.drop_all()
         entry.row = self.row_of[entry.name] = len(self.entries)
@@ -79,6 +92,7 @@ class NodeTable:
 
     def node_changed(self, row: int) -> None:
         self.version += 1
+        self._mark_changed(row)
         for amounts in self.allocatable:
             amounts.refresh(row, self.entries[row])
         for answers in self.answers:
@@ -104,13 +118,19 @@ class NodeTable:
         if last is not entry:
             self.entries[row] = last
             last.row = self.row_of[last.name] = row
+            self._mark_changed(row)
         entry.row = None
         del self.row_of[entry.name]
 
     def pod_changed(self, row: int, pod: PodInfo, sign: int) -> None:
         """The node's record has gained (1) or lost (-1) a pod."""
+        self._mark_changed(row)
         self._refresh_usage(row)
         self._index(row, pod, sign)
+
+    def _mark_changed(self, row: int) -> None:
+        self.change_count += 1
+        self._changed_at[row] = self.change_count
 
     def _refresh_usage(self, row: int) -> None:
         entry = self.entries[row]
@@ -156,6 +176,9 @@ class NodeTable:
 
     def _build_unanswered(self, key: Hashable) -> AttributeColumn:
         return AttributeColumn(self._capacity, (), lambda entry: None)
+
+    def _build_derived(self, compute: Callable[[Any], Ints]) -> DerivedColumn:
+        return DerivedColumn(self._capacity)
 
     def _build_count(self, query: PodQuery) -> Column:
         column = Column(self._capacity)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from kuberth.cluster.cache import Cache
 from kuberth.cluster.columns import AttributeColumn, Column
 
@@ -29,7 +31,11 @@ def validate_state(cache: Cache) -> None:
     size = len(kept.entries)
     for kept_columns, fresh_columns in zip(kept.caches, fresh.caches, strict=True):
         for key, column in kept_columns.columns.items():
-            if kept_columns is not kept.answers:  # only their plugins could rebuild those
+            if kept_columns is kept.derived:
+                stale = kept.rows_changed_since(column.as_of)
+                values = (np.delete(each, stale).tolist() for each in (column.array[:size], key(rebuilt.nodes)))
+                _expect(f"column {key}", *values)
+            elif kept_columns is not kept.answers:  # only their plugins could rebuild those
                 _expect(f"column {key}", _contents(column, size), _contents(fresh_columns.get(key), size))
             _expect(f"spare rows of column {key}", column.array[size:].any(), False)
 

@@ -62,9 +62,11 @@ class NodesView:
         if isinstance(which, np.ndarray) and which.dtype == np.bool_:
             if len(which) != self._size:
                 raise ValueError(f"a mask of {len(which)} entries cannot select among {self._size} nodes")
-            which = np.flatnonzero(which)
-            if len(which) == self._size:
+            if np.count_nonzero(which) == self._size:
                 return self
+            which = which.nonzero()[0]
+            if isinstance(self.rows, slice):
+                return NodesView(self._table, which, self._pods)
         rows = np.arange(self._size) if isinstance(self.rows, slice) else self.rows
         return NodesView(self._table, rows[which], self._pods)
 
@@ -95,6 +97,20 @@ class NodesView:
         for row in (unanswered if isinstance(self.rows, slice) else self.rows[unanswered]).tolist():
             column.set(row, ask(self._table.entries[row]))
         return AttributeView(column, self.rows)
+
+    def derived(self, compute: Callable[[Any], Ints]) -> Ints:
+        table = self._table
+        if self._pods is not table:
+            return compute(self)
+        column = table.derived.get(compute)
+        if column.as_of < table.change_count:
+            changed = table.rows_changed_since(column.as_of)
+            # Gathering many rows costs more than computing all of them.
+            stale = NodesView(table, changed if len(changed) < len(table.entries) // 4 else None)
+            if len(stale):
+                column.array[stale.rows] = compute(stale).astype(np.int64, casting="safe", copy=False)
+            column.as_of = table.change_count
+        return column.array[self.rows].copy()  # scores outlive a what-if that changes the column
 
     def matching(self, selector: Selector | NodeSelector | NodeSelectorTerm) -> Mask:
         return matching(self, selector)

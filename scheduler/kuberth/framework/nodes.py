@@ -125,6 +125,13 @@ class Nodes(Protocol):
         answer under `key` yet, or have changed since. An answer is not None.
         """
 
+    def derived(self, compute: Callable[["Nodes"], Ints]) -> Ints:
+        """`compute(self)`, where a node's number depends on that Node and the pods on it alone.
+
+        Next time, an equal `compute` gets only the nodes that have changed, so make it a frozen dataclass of what
+        it needs to know about the pod. It may be asked about any of the cluster's nodes.
+        """
+
     def matching(self, selector: Selector | NodeSelector | NodeSelectorTerm) -> Mask: ...
 
     def image_state(self, name: str) -> ImageState | None:

@@ -52,6 +52,10 @@ def pods(draw, uids="pqrstu"):
     return PodInfo(PODS.decode(msgspec.json.encode(manifest)))
 
 
+def cpu_and_pods(view):
+    return view.allocatable("cpu") + view.requested("pods")
+
+
 class CacheMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
@@ -140,6 +144,7 @@ class CacheMachine(RuleBasedStateMachine):
         assert view.non_zero_requested("memory").tolist() == totals(lambda each: each.non_zero_requests["memory"])
         assert view.allocatable("cpu").tolist() == [int(each.status.allocatable["cpu"]) * 1000 for each in objects]
         assert view.has_image("j").tolist() == [len(each.status.images) == 2 for each in objects]
+        assert view.derived(cpu_and_pods).tolist() == cpu_and_pods(view).tolist()
         for query in QUERIES:
             assert view.count_pods(query).tolist() == totals(query.count)
         for selector in SELECTORS:
