@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry
@@ -58,7 +58,7 @@ class Series:
 
 class _Histogram(Collector):
     def __init__(self, name: str, description: str, labels: Sequence[str], bounds: Sequence[float]) -> None:
-        self._new_family = lambda: HistogramMetricFamily(name, description, labels=labels)
+        self._new_family = partial(HistogramMetricFamily, name, description, labels=labels)
         self._bounds = bounds
         self._by_labels: dict[tuple[str, ...], Series] = {}
         self.series = cache(self._add_series)
