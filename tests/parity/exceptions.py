@@ -52,7 +52,13 @@ def nomination_garbles_narrowing(comparison):
     )
 
 
+def mislabelled_disk_is_an_error(comparison):
+    """A GCE disk whose zones name no single region cannot be migrated, and upstream then fails the whole attempt."""
+    return "could not translate pv: failed to get region from zones" in comparison.upstream.rejection
+
+
 EXCEPTIONS = [
+    mislabelled_disk_is_an_error,
     nomination_garbles_narrowing,
     terminating_victim_counted_twice,
     empty_selector_counts_nominees,

@@ -12,14 +12,14 @@ from kuberth.sandbox.manifests import node
 from tests.parity import reproducer
 from tests.parity.bench import Bench
 from tests.parity.cases import nominee, pod
-from tests.parity.exceptions import is_mismatch
+from tests.parity.exceptions import exception_for, is_mismatch, mislabelled_disk_is_an_error
 from tests.parity.generators import storage as generator
 from tests.parity.generators.dice import Dice
 from tests.parity.oracle import Oracle
 from tests.parity.subject import Subject
 from tests.parity.world import World
 from tests.support import config
-from tests.support.storage import DRIVER, bound, claim, mounts, storage_class, volume
+from tests.support.storage import DRIVER, ZONE, bound, claim, csi_node, mounts, storage_class, volume
 
 DECISIONS = int(os.environ.get("PARITY_DECISIONS", "1000")) // 3
 FIRST_SEED = int(os.environ.get("PARITY_SEED", "0"))
@@ -62,6 +62,9 @@ def test_both_schedulers_place_volumes_alike(bench):
             comparison = bench.compare(probe)
             if is_mismatch(comparison):
                 pytest.fail(f"# PARITY_SEED={seed}\n{reproducer.report(bench, comparison)}", pytrace=False)
+            if comparison.differences:
+                exercised[exception_for(comparison).__name__] += 1
+                continue
             compared += 1
             decision = comparison.upstream
             exercised.update(reason for reason in REQUIRED if reason in decision.rejection)
@@ -97,3 +100,11 @@ def test_evicting_one_of_two_users_does_not_free_an_exclusive_claim(bench):
     cluster = [node("a"), node("b"), *bound("c", modes=["ReadWriteOncePod"]), *users]
     comparison = bench.replay(cluster, pod("urgent", priority=10, volumes=mounts("c")))
     assert (len(comparison.upstream.victims), len(comparison.kuberth.victims)) == (1, 0)
+
+
+@pytest.mark.parametrize("zones", ["a__b", "l-r-a__l-s-a", "l-r-a____l-r-b"])
+def test_a_gce_disk_that_cannot_be_migrated_is_judged_as_it_is(bench, zones):
+    disk = bound("c", source={"gcePersistentDisk": {"pdName": "c"}}, labels={ZONE: zones})
+    cluster = [node("a"), csi_node("a", {"pd.csi.storage.gke.io": 1}, migrated=["kubernetes.io/gce-pd"]), *disk]
+    comparison = bench.replay(cluster, pod("probe", volumes=mounts("c")))
+    assert (exception_for(comparison), comparison.kuberth.feasible) == (mislabelled_disk_is_an_error, {"a"})

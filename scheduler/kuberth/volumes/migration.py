@@ -3,7 +3,7 @@
 Azure File and vSphere are absent because kube-scheduler does not translate them either.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -39,9 +39,8 @@ def translate(source: DiskSources, labels: Mapping[str, str]) -> tuple[InTreePlu
         is_url = ebs.volume_id.startswith("aws://")
         return _EBS, ebs.volume_id.rstrip("/").rpartition("/")[2] if is_url else ebs.volume_id
     if gce := source.gce_persistent_disk:
-        zone, *others = (labels.get(_BETA_ZONE) or labels.get(_ZONE) or "UNSPECIFIED").split("__")
-        location = f"regions/{zone.rpartition('-')[0]}" if others else f"zones/{zone}"
-        return _GCE, f"projects/UNSPECIFIED/{location}/disks/{gce.pd_name}"
+        location = _gce_location((labels.get(_BETA_ZONE) or labels.get(_ZONE) or "UNSPECIFIED").split("__"))
+        return (_GCE, f"projects/UNSPECIFIED/{location}/disks/{gce.pd_name}") if location else None
     if source.cinder:
         return _CINDER, source.cinder.volume_id
     if source.azure_disk:
@@ -49,6 +48,14 @@ def translate(source: DiskSources, labels: Mapping[str, str]) -> tuple[InTreePlu
     if source.portworx_volume:
         return _PORTWORX, source.portworx_volume.volume_id
     return None
+
+
+def _gce_location(zones: Sequence[str]) -> str | None:
+    """Several zones must be of one region, and spelt like `us-east1-b`, or the disk cannot be migrated."""
+    if len(zones) == 1:
+        return f"zones/{zones[0]}"
+    regions = {zone.rpartition("-")[0] for zone in zones}
+    return f"regions/{regions.pop()}" if len(regions) == 1 and zones[0].count("-") == 2 else None
 
 
 def migrated_area(volume: PersistentVolume, plugin: InTreePlugin) -> Area:

@@ -7,7 +7,7 @@ from tests.support.storage import DRIVER, HOSTNAME, SELECTED_NODE, ZONE
 BETA_ZONE, REGION = "failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/region"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 NODES = [f"n{number}" for number in range(6)]
-ZONES = ["r-a", "r-b", "r-c"]
+ZONES = ["l-r-a", "l-r-b", "l-r-c"]
 IN_TREE = {
     "kubernetes.io/aws-ebs": ("ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone"),
     "kubernetes.io/gce-pd": ("pd.csi.storage.gke.io", "topology.gke.io/zone"),
@@ -17,7 +17,7 @@ IN_TREE = {
     "kubernetes.io/vsphere-volume": ("csi.vsphere.vmware.com", "topology.csi.vmware.com/zone"),
 }
 TOPOLOGY = {ZONE: ZONES, BETA_ZONE: ZONES, REGION: ["r", "s"]} | {key: ZONES for _, key in IN_TREE.values()}
-VOLUME_ZONES = dict.fromkeys((ZONE, BETA_ZONE), (*ZONES, "r-a__r-b", "r-a____r-b")) | {BETA_REGION: ["r"]}
+VOLUME_ZONES = dict.fromkeys((ZONE, BETA_ZONE), (*ZONES, "l-r-a__l-r-b", "l-r-a____l-r-b")) | {BETA_REGION: ["r"]}
 TIERS = {"tier": ["fast", "slow"]}
 MODES = ["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany"]
 DELAYED = ["local", "local", "local", "zonal", "tracked", "tracked", "ebs"]
