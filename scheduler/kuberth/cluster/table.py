@@ -128,6 +128,18 @@ class NodeTable:
         self._refresh_usage(row)
         self._index(row, pod, sign)
 
+    def pod_replaced(self, row: int, old: PodInfo, new: PodInfo) -> None:
+        """The node's record has a newer version of a pod, with the same requests and tags."""
+        self._mark_changed(row)
+        tags = new.tags()
+        self.pods.replace(old, new, tags)
+        for query in self.queries.concerned_by(tags):
+            try:
+                if change := query.count(new) - query.count(old):
+                    self.counts.columns[query].array[row] += change
+            except Exception:  # a plugin's query, as in node_changed
+                self.counts.drop(query)
+
     def _mark_changed(self, row: int) -> None:
         self.change_count += 1
         self._changed_at[row] = self.change_count
@@ -148,17 +160,6 @@ class NodeTable:
         for query in self.queries.concerned_by(tags):
             try:
                 self.counts.columns[query].array[row] += sign * query.count(pod)
-            except Exception:  # a plugin's query, as in node_changed
-                self.counts.drop(query)
-
-    def pod_replaced(self, row: int, old: PodInfo, new: PodInfo) -> None:
-        """The node's record has a newer version of a pod, with the same requests and tags."""
-        tags = new.tags()
-        self.pods.replace(old, new, tags)
-        for query in self.queries.concerned_by(tags):
-            try:
-                if change := query.count(new) - query.count(old):
-                    self.counts.columns[query].array[row] += change
             except Exception:  # a plugin's query, as in node_changed
                 self.counts.drop(query)
 

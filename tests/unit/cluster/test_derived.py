@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from random import Random
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from kuberth.cluster.cache import Cache
 from kuberth.cluster.validation import validate_state
+from kuberth.framework import PodInfo
 from tests.unit.cluster.test_columns import a_node, a_pod
 
 
@@ -54,6 +57,17 @@ def test_a_result_does_not_change_later(cache):
     before = cache.nodes.derived(RoomAfter(0))
     with cache.what_if(add=[a_pod("p", "n0", cpu="1")], remove=[]):
         assert (before[0], cache.nodes.derived(RoomAfter(0))[0]) == (1000, 0)
+
+
+def test_a_pod_that_changes_but_keeps_its_room_still_changes_its_node(cache):
+    def terminating(nodes):
+        return np.array([sum(pod.terminating for pod in node.pods) for node in nodes])
+
+    running = a_pod("p", "n0")
+    cache.set_pod(running)
+    assert cache.nodes.derived(terminating)[0] == 0
+    cache.set_pod(PodInfo(replace(running.pod, metadata=replace(running.metadata, deletion_timestamp="now"))))
+    assert cache.nodes.derived(terminating)[0] == 1
 
 
 def test_fractions_are_refused_and_not_cut_off(cache):
