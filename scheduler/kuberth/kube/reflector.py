@@ -15,7 +15,9 @@ from kuberth.framework import ApiError
 from kuberth.kube.connection import Connection, StatusReply, ThrottledError, backoff_delays, path_of
 from kuberth.objects import PODS, Resource
 
-PAGE_SIZE = 500
+PAGE_SIZE = 2000
+"""etcd counts all the keys that remain for each page, so small pages cost it more than their objects do."""
+_DECODED_AT_ONCE = 100
 _UNFINISHED_PODS = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 _UNSERVED_RETRY_SECONDS = 10.0
 _SHORTEST_WATCH_SECONDS = 1
@@ -137,7 +139,10 @@ class Reflector:
 
     async def _read_pages(self) -> str:
         async for page in read_pages(self._connection, path_of(self.resource), self._selector):
-            self._sink.changed([self.resource.decode(item) for item in page.items or ()])
+            items = page.items or []
+            for start in range(0, len(items), _DECODED_AT_ONCE):
+                self._sink.changed([self.resource.decode(item) for item in items[start : start + _DECODED_AT_ONCE]])
+                await asyncio.sleep(0)
         return page.metadata.resource_version
 
     async def _watch(self) -> None:
