@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-monitoring test-browser parity lint bench bench-simulator bench-descheduling bench-gangs soak
+.PHONY: demo test test-monitoring test-browser parity lint bench bench-scale bench-decision-cost bench-simulator bench-descheduling bench-gangs soak
 
 demo: .venv/.installed ## Start a local control plane and the scheduler, and place some example pods
 	$(BIN)/kuberth demo
@@ -26,6 +26,12 @@ lint: .venv/.installed
 
 bench: .venv/.installed ## Race kube-scheduler. ARGS go to `python -m benchmarks`
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-scale: .venv/.installed ## Start beside kube-scheduler on 5,000 nodes and 150,000 pods. ARGS='--data FOLDER'
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+bench-decision-cost: .venv/.installed ## Time a decision in the simulator as nodes and placed pods multiply
+	$(BIN)/python -m benchmarks.decision_cost $(ARGS)
 
 bench-simulator: .venv/.installed ## Time the simulator on the GPU cluster trace. ARGS='--trace FOLDER'
 	$(BIN)/python -m benchmarks.simulator $(ARGS)

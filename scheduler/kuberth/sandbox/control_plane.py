@@ -93,7 +93,8 @@ class ControlPlane:
                 *self._extra_flags,
             ],
         )
-        self.api_server.wait_until(self._is_ready, "the API server to be ready")
+        patience = 600 if self._saved else 90  # it first reads every object
+        self.api_server.wait_until(self._is_ready, "the API server to be ready", patience)
 
     def save(self, folder: Path) -> None:
         """Stop, and copy etcd's data into a new folder."""
