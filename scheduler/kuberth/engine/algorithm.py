@@ -104,9 +104,9 @@ class Algorithm:
         """What passes the filters: first of the nominated node, which a preemptor takes if it can, then of all."""
         if nodes is None:
             return
-        nominees = self._engine.nominees_ahead_of(pod)
 
         def passes(some: Nodes) -> Mask:
+            nominees = self._engine.nominees_ahead_of(pod, some)
             return runner.filters.filter_with_nominees(state, pod, some, nominees, statuses)
 
         if nominated_name := self._engine.nominator.node_name(pod.uid):

@@ -185,7 +185,8 @@ class ProfileHandle:
 
     def run_filter_plugins_with_nominated_pods(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeStatuses:
         statuses = NodeStatuses(nodes)
-        self._runner.filters.filter_with_nominees(state, pod, nodes, self._engine.nominees_ahead_of(pod), statuses)
+        nominees = self._engine.nominees_ahead_of(pod, nodes)
+        self._runner.filters.filter_with_nominees(state, pod, nodes, nominees, statuses)
         return statuses
 
     def run_add_pod(self, state: CycleState, pod: PodInfo, added: PodInfo, node: NodeInfo) -> None:

@@ -23,7 +23,7 @@ from kuberth.engine.runner.profile import ProfileRunner
 from kuberth.engine.subscriptions import SharedStore, Subscriptions
 from kuberth.engine.tasks import Tasks
 from kuberth.engine.waiting_pod import PermitWait
-from kuberth.framework import Action, Clock, PodInfo, UndoableStore
+from kuberth.framework import Action, Clock, Nodes, PodInfo, UndoableStore
 from kuberth.objects import NODES, PODS, KubeObject
 
 
@@ -86,12 +86,12 @@ class EngineState:
             self.nominator.nominate(pod, node_name)
             self.statuses.write(queued.pod.pod)
 
-    def nominees_ahead_of(self, pod: PodInfo) -> list[PodInfo]:
+    def nominees_ahead_of(self, pod: PodInfo, nodes: Nodes | None = None) -> list[PodInfo]:
         """The nominated pods whose room `pod` must leave alone. One that a what-if has placed has its room."""
         return [
             nominee
-            for uid, nominee in self.nominator.pods.items()
-            if nominee.priority >= pod.priority and uid != pod.uid and uid not in self.cache.pods
+            for nominee in (self.nominator.pods.values() if nodes is None else self.nominator.on_nodes(nodes))
+            if nominee.priority >= pod.priority and nominee.uid != pod.uid and nominee.uid not in self.cache.pods
         ]
 
     def release(self, uid: str) -> None:
