@@ -41,8 +41,8 @@ class _Waiter:
         finder = VictimFinder(self._handle, state, member, self._may_leave)
         start, size = 0, _FIRST_BATCH
         while start < len(order):
-            for found in finder.candidates(nodes.select(order[start : start + size])):
-                return Move(member, found.node_name, state, found.victims)
+            for node_name, victims in finder.candidates(nodes.select(order[start : start + size])).items():
+                return Move(member, node_name, state, victims.pods)
             start, size = start + size, size * 2
         return None
 

@@ -5,29 +5,18 @@ important first, keeping each with which the preemptor still fits. Here all the 
 steps together, so the filters run once for each step and not once for each pod.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 
-from kuberth.framework import CycleState, Handle, Nodes, PodInfo, Victims
-from kuberth.objects import POD_DISRUPTION_BUDGETS, PodDisruptionBudget, Selector
+from kuberth.framework import CycleState, Handle, Mask, Nodes, PodInfo, Victims
+from kuberth_plugins.default_preemption.budgets import Budgets
 from kuberth_plugins.default_preemption.groups import groups_in
 
 NO_VICTIMS = "No preemption victims found for incoming pod"
-
-
-@dataclass
-class Candidate:
-    node_name: str
-    suspects: list[PodInfo]
-    """The pods that could be evicted, in the order that they are offered a reprieve."""
-    violating: int
-    """How many of the first suspects would break a disruption budget."""
-    victims: list[PodInfo] = field(default_factory=list)
-    violations: int = 0
 
 
 class VictimFinder:
@@ -49,7 +38,7 @@ class VictimFinder:
         self._state = state
         self._pod = pod
         self._now = handle.clock.timestamp()
-        self._budgets: dict[str, list[tuple[PodDisruptionBudget, Selector]]] = {}
+        self._budgets = Budgets(handle)
         self.reasons: Counter[str] = Counter()
         """Why the nodes tried so far are not candidates."""
 
@@ -59,45 +48,60 @@ class VictimFinder:
             return {}
         order = np.roll(np.arange(len(nodes)), -self._handle.random.randrange(len(nodes)))
         found: dict[str, Victims] = {}
-        harmless = False
-        for start in range(0, len(nodes), wanted):
-            for each in self.candidates(nodes.select(order[start : start + wanted])):
-                found[each.node_name] = Victims(each.victims, each.violations)
-                harmless = harmless or not (each.violations or self._breakers(each.victims))
-            if len(found) >= wanted and harmless:
-                break
+        harmless, tried, size = False, 0, wanted
+        while tried < len(nodes) and (len(found) < wanted or not harmless):
+            batch = self.candidates(nodes.select(order[tried : tried + size]))
+            found |= batch
+            harmless = harmless or any(
+                not (each.pdb_violations or self._breakers(each.pods)) for each in batch.values()
+            )
+            tried += size
+            if harmless:  # enough for those that are missing, at the rate so far, with half to spare
+                size = min(math.ceil(1.5 * (wanted - len(found)) * tried / len(found)), wanted)
         return found
 
-    def candidates(self, nodes: Nodes) -> list[Candidate]:
-        lower = [list(filter(self._may_evict, node.pods)) for node in nodes]
-        self.reasons[NO_VICTIMS] += lower.count([])
-        nodes = nodes.select(np.array([bool(pods) for pods in lower]))
-        lower = [pods for pods in lower if pods]
-        if not lower:
-            return []
+    def candidates(self, nodes: Nodes) -> dict[str, Victims]:
+        """By node name, in the order of `nodes`."""
+        suspects = [list(filter(self._may_evict, node.pods)) for node in nodes]
+        self.reasons[NO_VICTIMS] += suspects.count([])
+        nodes = nodes.select(np.array(list(map(bool, suspects))))
+        suspects = list(filter(None, suspects))
+        if not suspects:
+            return {}
 
-        nodes = nodes.without_pods([other for pods in lower for other in pods])
+        nodes = nodes.without_pods(list(chain.from_iterable(suspects)))
         emptied = self._handle.run_filter_plugins_with_nominated_pods(self._state, self._pod, nodes)
         self.reasons += emptied.reasons()
-        candidates = [self._candidate(pods) for pods in compress(lower, emptied.passed)]
-        self._reprieve(candidates, nodes.select(emptied.passed))
-        return [candidate for candidate in candidates if candidate.victims]
+        suspects = list(compress(suspects, emptied.passed.tolist()))
+        violating = [self._line_up(pods) for pods in suspects]
+        verdicts = self._reprieve(suspects, nodes.select(emptied.passed))
+        return {
+            victims[0].node_name: Victims(victims, sum(evicted[:protected]))
+            for pods, protected, evicted in zip(suspects, violating, verdicts, strict=True)
+            if (victims := list(compress(pods, evicted)))
+        }
 
     def least_harmful(self, candidates: Mapping[str, Victims]) -> str:
         def harm(victims: Victims) -> tuple[int, ...]:
             priorities = [victim.priority for victim in victims.pods]
+            broken = len(self._breakers(victims.pods)) if self._groups else 0
             # The offset makes each victim add to the sum, even one of negative priority.
             total = sum(priorities) + 2**31 * len(priorities)
-            return victims.pdb_violations, len(self._breakers(victims.pods)), max(priorities), total, len(priorities)
+            return victims.pdb_violations, broken, max(priorities), total, len(priorities)
 
-        least = min(map(harm, candidates.values()))
-        tied = [name for name, victims in candidates.items() if harm(victims) == least]
-        return max(tied, key=lambda name: min(map(self._importance, candidates[name].pods))[1])
+        harms = list(map(harm, candidates.values()))
+        least, chosen, latest = min(harms), "", (0, "")
+        # Among equals, the node whose most important victim started last. Any one victim may rule a node out.
+        for name in compress(candidates, (each == least for each in harms)):
+            pods = candidates[name].pods
+            if not chosen or (self._importance(pods[0]) > latest and min(map(self._importance, pods)) > latest):
+                chosen, latest = name, min(map(self._importance, pods))
+        return chosen
 
     def spend(self, victims: Iterable[PodInfo]) -> None:
         """These will go, which leaves less of their budgets and groups for the rest of a plan."""
         for victim in victims:
-            self._spent.update(budget.metadata.uid for budget in self._budgets_covering(victim))
+            self._spent.update(budget.metadata.uid for budget in self._budgets.covering(victim))
             if self._groups and (slack := self._groups.slack(victim)):
                 self._spent[slack[0]] += 1
 
@@ -109,46 +113,35 @@ class VictimFinder:
         left = ((group, slack - self._spent[group], lost) for (group, slack), lost in losses.items())
         return {group: spare for group, spare, lost in left if 0 <= spare < lost}
 
-    def _reprieve(self, candidates: list[Candidate], nodes: Nodes) -> None:
-        turn = 0
-        while candidates:
-            offered = [candidate.suspects[turn] for candidate in candidates]
-            trial = nodes.with_pods(offered)
-            fits = self._handle.run_filter_plugins_with_nominated_pods(self._state, self._pod, trial).passed
-            for candidate in compress(candidates, ~fits):
-                candidate.victims.append(candidate.suspects[turn])
-                candidate.violations += turn < candidate.violating
-            turn += 1
-            unfinished = np.array([turn < len(candidate.suspects) for candidate in candidates])
-            nodes = nodes.with_pods(list(compress(offered, fits & unfinished))).select(unfinished)
-            candidates = list(compress(candidates, unfinished))
-
-    def _candidate(self, pods: list[PodInfo]) -> Candidate:
-        spent: Counter[str] = Counter()
-        violating: list[PodInfo] = []
-        others: list[PodInfo] = []
-        for pod in sorted(pods, key=self._importance):
-            violates = False
-            for budget in self._budgets_covering(pod):
-                uid = budget.metadata.uid
-                spent[uid] += 1
-                violates |= self._spent[uid] + spent[uid] > budget.status.disruptions_allowed
-            (violating if violates else others).append(pod)
+    def _line_up(self, pods: list[PodInfo]) -> int:
+        """Sort a node's suspects into the order of their reprieves. Returns how many of the first break a budget."""
+        pods.sort(key=self._importance)
+        if not (self._budgets.exist or self._groups):
+            return 0
+        violating, others = self._budgets.split(pods, self._spent)
         if (groups := self._groups) and (at_risk := self._breakers(pods)):
             others.sort(key=lambda pod: (groups.slack(pod) or (None,))[0] not in at_risk)
-        return Candidate(pods[0].node_name, violating + others, len(violating))
+        pods[:] = violating + others
+        return len(violating)
+
+    def _reprieve(self, suspects: list[list[PodInfo]], emptied: Nodes) -> list[list[bool]]:
+        """For each node's suspects, whether each must go."""
+        counts = np.array(list(map(len, suspects)), dtype=np.int64)
+        evicted = np.zeros((len(suspects), counts.max(initial=0)), dtype=np.bool_)
+        nodes, active = emptied, np.arange(len(suspects))
+        for turn in range(evicted.shape[1]):
+            offered = [suspects[position][turn] for position in active.tolist()]
+            fits = self._fits(nodes.with_pods(offered))
+            evicted[active, turn] = ~fits
+            unfinished = counts[active] > turn + 1
+            nodes = nodes.with_pods(list(compress(offered, (fits & unfinished).tolist()))).select(unfinished)
+            active = active[unfinished]
+        verdicts: list[list[bool]] = evicted.tolist()
+        return verdicts
+
+    def _fits(self, nodes: Nodes) -> Mask:
+        return self._handle.run_filter_plugins_with_nominated_pods(self._state, self._pod, nodes).passed
 
     def _importance(self, pod: PodInfo) -> tuple[int, str]:
         """Sorts the most important first: higher priority, then running for longer."""
-        return -pod.priority, pod.status.start_time or self._now
-
-    def _budgets_covering(self, pod: PodInfo) -> list[PodDisruptionBudget]:
-        if pod.namespace not in self._budgets:
-            budgets = self._handle.informer(POD_DISRUPTION_BUDGETS).list(pod.namespace)
-            selectors = [(budget, Selector.of(budget.spec.selector)) for budget in budgets]
-            self._budgets[pod.namespace] = [(budget, each) for budget, each in selectors if not each.empty]
-        return [
-            budget
-            for budget, selector in self._budgets[pod.namespace]
-            if pod.labels and selector.matches(pod.labels) and pod.name not in budget.status.disrupted_pods
-        ]
+        return -pod.priority, pod.pod.status.start_time or self._now

@@ -16,8 +16,12 @@ class Overlay:
 
     def __init__(self, table: NodeTable, base: "NodeTable | Overlay", pods: Sequence[PodInfo], sign: int) -> None:
         self._base = base
-        self._pods = [pod for pod in pods if pod.node_name in table.row_of]
-        self._rows = [table.row_of[pod.node_name] for pod in self._pods]
+        row_of = table.row_of
+        rows = [row_of.get(pod.node_name) for pod in pods]
+        if None in rows:
+            pods, rows = [pod for pod in pods if pod.node_name in row_of], [row for row in rows if row is not None]
+        self._pods = list(pods)
+        self._rows = np.array(rows, dtype=np.int64)
         self._sign = sign
         self._columns: dict[Hashable, Ints] = {}
         self._entries: dict[int, NodeEntry] = {}
@@ -37,7 +41,7 @@ class Overlay:
         return self._column(
             ("requested", resource),
             lambda: self._base.requested(resource),
-            lambda pod: 1 if resource == "pods" else pod.requests.get(resource, 0),
+            lambda pods: [1] * len(pods) if resource == "pods" else [pod.requests.get(resource, 0) for pod in pods],
             lambda entry: entry.requested.get(resource, 0),
         )
 
@@ -45,13 +49,16 @@ class Overlay:
         return self._column(
             ("non_zero_requested", resource),
             lambda: self._base.non_zero_requested(resource),
-            lambda pod: pod.non_zero_requests.get(resource, 0),
+            lambda pods: [pod.non_zero_requests.get(resource, 0) for pod in pods],
             lambda entry: entry.non_zero_requested.get(resource, 0),
         )
 
     def count(self, query: PodQuery) -> Ints:
         return self._column(
-            query, lambda: self._base.count(query), query.count, lambda entry: sum(map(query.count, entry.pods))
+            query,
+            lambda: self._base.count(query),
+            lambda pods: list(map(query.count, pods)),
+            lambda entry: sum(map(query.count, entry.pods)),
         )
 
     def terms_about(self, pod: PodInfo, namespace_labels: Mapping[str, str]) -> list[AffinityTerm]:
@@ -65,14 +72,14 @@ class Overlay:
         self,
         key: Hashable,
         base: Callable[[], Ints],
-        share: Callable[[PodInfo], int],
+        shares_of: Callable[[list[PodInfo]], list[int]],
         total: Callable[[NodeEntry], int],
     ) -> Ints:
         if key not in self._columns:
             column = base().copy()
-            rows, shares = np.array(self._rows, dtype=np.int64), list(map(share, self._pods))
+            rows, shares = self._rows, shares_of(self._pods)
             if int(column[rows].max(initial=0)) + sum(shares) < MAX_AMOUNT:
-                np.add.at(column, rows, self._sign * np.array(shares, dtype=np.int64))
+                (np.add if self._sign > 0 else np.subtract).at(column, rows, np.fromiter(shares, np.int64, len(rows)))
             else:  # a saturated amount cannot be added to or taken from
                 for row in self._pods_by_row:
                     column[row] = min(total(self.entry(row)), MAX_AMOUNT)
@@ -83,6 +90,6 @@ class Overlay:
     @cached_property
     def _pods_by_row(self) -> dict[int, list[PodInfo]]:
         by_row: dict[int, list[PodInfo]] = {}
-        for row, pod in zip(self._rows, self._pods, strict=True):
+        for row, pod in zip(self._rows.tolist(), self._pods, strict=True):
             by_row.setdefault(row, []).append(pod)
         return by_row

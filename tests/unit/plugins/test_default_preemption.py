@@ -124,3 +124,20 @@ def test_nodes_with_no_lower_priority_are_not_searched(offline, monkeypatch):
     assert searched == []
     sim.add(pod("higher", "4", priority=1))
     assert (sim.node_of("higher"), searched) == ("b", ["b"])
+
+
+def test_the_search_ends_soon_after_it_has_enough_candidates(offline, monkeypatch):
+    """Every tenth node would not do even when emptied, so the first batch falls just short."""
+    batches, search = [], VictimFinder.candidates
+    monkeypatch.setattr(
+        VictimFinder, "candidates", lambda self, nodes: batches.append(len(nodes)) or search(self, nodes)
+    )
+    sim = offline(args={"DefaultPreemption": {"minCandidateNodesAbsolute": 20}})
+    sim.add(
+        *(node(f"n{n}") for n in range(60)),
+        *(running(f"low{n}", f"n{n}", 0, "2") for n in range(60)),
+        *(running(f"high{n}", f"n{n}", 99, "2") for n in range(0, 60, 10)),
+    )
+    sim.add(pod("p", "4", priority=10))
+    assert sim.node_of("p")
+    assert batches == [20, 4]
