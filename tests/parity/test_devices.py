@@ -133,3 +133,13 @@ def test_upstream_mistakes_a_later_option_for_all_devices_for_the_first_option(b
     become(node("a"), device_class(), resource_slice("a", 2), claim("c", [exactly(3), exactly("All")]))
     comparison = bench.compare(pod("probe", resourceClaims=using("c")))
     assert (comparison.upstream.feasible, comparison.kuberth.feasible) == (set(), {"a"})
+
+
+def test_an_empty_slice_completes_its_pool_and_an_empty_claim_needs_nothing(bench, become):
+    """The API server sends both empty lists as null."""
+    slices = resource_slice("a", of=2), resource_slice("empty", 0, pool="a", of=2, nodeName="a")
+    nothing = claim("nothing") | {"spec": {"devices": {}}}
+    become(node("a"), device_class(), *slices, claim("all", exactly("All")), nothing)
+    for name in ("all", "nothing"):
+        comparison = bench.compare(pod(name, resourceClaims=using(name)))
+        assert (comparison.differences, comparison.kuberth.feasible) == ({}, {"a"})

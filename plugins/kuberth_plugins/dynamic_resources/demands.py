@@ -95,7 +95,7 @@ class Demand:
             if not constraint.match_attribute:
                 feature = "distinctAttribute" if constraint.distinct_attribute else "this type of constraint"
                 raise ClaimError(f"claim {claim.key}, constraint #{number}: Kuberth does not support {feature}")
-        for each in claim.spec.devices.requests:
+        for each in claim.spec.devices.requests or ():
             named = {f"{each.name}/{exact.name}": exact for exact in each.first_available}
             if not (named := {each.name: each.exactly} if each.exactly else named):
                 raise ClaimError(f"resource claim {claim.key}, request {each.name}: unknown request type")

@@ -141,13 +141,13 @@ def _read_pool(slices: dict[str, ResourceSlice]) -> tuple[dict[Reach, list[Devic
     """The devices of the newest generation, and whether that is complete."""
     generation = max(each.spec.pool.generation for each in slices.values())
     current = [slices[name].spec for name in sorted(slices) if slices[name].spec.pool.generation == generation]
-    names = [device.name for spec in current for device in spec.devices]
+    names = [device.name for spec in current for device in spec.devices or ()]
     invalid = "a resource pool is invalid: it has duplicate device names" if len(set(names)) < len(names) else ""
     by_reach: dict[Reach, list[Device]] = defaultdict(list)
     for spec in current:
         if _selects_nodes(spec):
             by_reach.setdefault(_reach(spec), [])
-        for device in spec.devices:
+        for device in spec.devices or ():
             selection = device if spec.per_device_node_selection else spec
             if _selects_nodes(selection):
                 reach, identity = _reach(selection), DeviceId(spec.driver, spec.pool.name, device.name)

@@ -56,7 +56,8 @@ class ResourceSliceSpec(NodeSelection, frozen=True):
     driver: str = ""
     pool: ResourcePool = ResourcePool()
     per_device_node_selection: bool = False
-    devices: tuple[SliceDevice, ...] = ()
+    devices: tuple[SliceDevice, ...] | None = None
+    """The API server sends null for none, as it does for a claim's requests."""
 
 
 class ResourceSlice(KubeObject, frozen=True):
@@ -115,7 +116,7 @@ class DeviceConstraint(Model, frozen=True):
 
 
 class DeviceClaim(Model, frozen=True):
-    requests: tuple[DeviceRequest, ...] = ()
+    requests: tuple[DeviceRequest, ...] | None = None
     constraints: tuple[DeviceConstraint, ...] = ()
     config: tuple[DeviceConfiguration, ...] = ()
 
