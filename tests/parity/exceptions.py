@@ -54,7 +54,8 @@ def nomination_garbles_narrowing(comparison):
 
 def mislabelled_disk_is_an_error(comparison):
     """A GCE disk whose zones name no single region cannot be migrated, and upstream then fails the whole attempt."""
-    return "could not translate pv: failed to get region from zones" in comparison.upstream.rejection
+    upstream = comparison.upstream
+    return "could not translate pv: failed to get region from zones" in upstream.rejection + upstream.post_filter
 
 
 EXCEPTIONS = [

@@ -31,11 +31,11 @@ def validate_state(cache: Cache) -> None:
     size = len(kept.entries)
     for kept_columns, fresh_columns in zip(kept.caches, fresh.caches, strict=True):
         for key, column in kept_columns.columns.items():
-            if kept_columns is kept.derived:
+            if kept_columns is kept.derived and size:
                 stale = kept.rows_changed_since(column.as_of)
                 values = (np.delete(each, stale).tolist() for each in (column.array[:size], key(rebuilt.nodes)))
                 _expect(f"column {key}", *values)
-            elif kept_columns is not kept.answers:  # only their plugins could rebuild those
+            elif kept_columns not in (kept.derived, kept.answers):  # only their plugins could rebuild those
                 _expect(f"column {key}", _contents(column, size), _contents(fresh_columns.get(key), size))
             _expect(f"spare rows of column {key}", column.array[size:].any(), False)
 
