@@ -8,8 +8,9 @@ the guest imports its functions, which call through a table that the driver fill
 """
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import wasmtime
 
 from kuberth_plugins.wasm.abi import EXPORTS, Answer, GuestError
@@ -20,9 +21,9 @@ _REASON_BYTES = 1024
 _PAGES = 80
 
 # The driver's memory holds an outcome for each node, then a reason for each, then their records.
-_OUTCOME = struct.Struct("<qi4x")
+_OUTCOME = np.dtype([("value", "<i8"), ("reason_length", "<i4")], align=True)
 """The export's result, and the length of its reason or -1 for one out of bounds."""
-_REASONS = MAX_BATCH * _OUTCOME.size
+_REASONS = MAX_BATCH * _OUTCOME.itemsize
 _RECORDS = _REASONS + MAX_BATCH * _REASON_BYTES
 _RECORDS_BYTES = _PAGES * 2**16 - _RECORDS
 _LENGTHS = struct.Struct("<III")
@@ -65,7 +66,7 @@ _DRIVER = wasmtime.Module(
   (global $node (mut i32) (i32.const 0))   (global $node_len (mut i32) (i32.const 0))
   (global $target (mut i32) (i32.const 0)) (global $target_len (mut i32) (i32.const 0))
 
-  (func $outcome (result i32) (i32.mul (global.get $turn) (i32.const {_OUTCOME.size})))
+  (func $outcome (result i32) (i32.mul (global.get $turn) (i32.const {_OUTCOME.itemsize})))
 
   (func $give (param $from i32) (param $len i32) (param $buf i32) (param $limit i32) (result i32)
     (if (i32.and (i32.ne (local.get $len) (i32.const 0)) (i32.le_u (local.get $len) (local.get $limit)))
@@ -138,17 +139,15 @@ def record(node_name: str, node: bytes = b"", target: bytes = b"") -> bytes:
     return b"".join((_LENGTHS.pack(len(name), len(node), len(target)), name, node, target))
 
 
-def batches(records: Iterable[bytes]) -> Iterator[list[bytes]]:
-    batch: list[bytes] = []
-    size = 0
-    for each in records:
-        if batch and (len(batch) == MAX_BATCH or size + len(each) > _RECORDS_BYTES):
-            yield batch
-            batch, size = [], 0
-        batch.append(each)
-        size += len(each)
-    if batch:
-        yield batch
+def node_in(record: bytes) -> bytes:
+    name_length, node_length, _ = _LENGTHS.unpack_from(record)
+    return record[_LENGTHS.size + name_length :][:node_length]
+
+
+def batches(records: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
+    """Each fits in the driver's memory, unless it is a single record."""
+    size = min(MAX_BATCH, max(1, _RECORDS_BYTES // max(map(len, records), default=1)))
+    return (records[start : start + size] for start in range(0, len(records), size))
 
 
 class Driver:
@@ -180,9 +179,10 @@ class Driver:
             raise GuestError(f"a pod and a node of {len(records)} bytes together are too large to pass")
         memory[_RECORDS : _RECORDS + len(records)] = records
         self._run(self._store, len(batch) << 16 | _RESULT_KINDS[EXPORTS[export]] << 8 | _SLOTS[export])
-        for turn, (value, length) in enumerate(_OUTCOME.iter_unpack(bytes(memory[: len(batch) * _OUTCOME.size]))):
-            answer.values.append(value)
-            answer.reasons.append(self._reason(turn, length) if length else "")
+        outcomes = np.frombuffer(bytes(memory[: len(batch) * _OUTCOME.itemsize]), _OUTCOME)
+        answer.values += outcomes["value"].tolist()
+        lengths = outcomes["reason_length"].tolist()
+        answer.reasons += [self._reason(turn, length) if length else "" for turn, length in enumerate(lengths)]
 
     def _reason(self, turn: int, length: int) -> str:
         if length < 0:

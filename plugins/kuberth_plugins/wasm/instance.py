@@ -1,6 +1,5 @@
 """One running copy of a guest, inside its limits."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -75,16 +74,17 @@ class Instance:
         self._host.memory = instance.exports(store)["memory"]
         self._driver.attach(instance)
 
-    def _records(self, call: Call) -> Iterable[bytes]:
-        host = self._host
-        if call.pod is None:
-            return map(record, call.node_names)
+    def _records(self, call: Call) -> list[bytes]:
+        host, names = self._host, call.node_names
+        if call.pod is None or not (host.reads_nodes or call.targets):
+            return list(map(record, names))
         nodes, payloads = host.nodes, host.payloads
-        targets = [payloads.pod(each) for each in call.targets] or [b""] * len(call.node_names)
-        return (
-            record(name, payloads.node(nodes, name) if host.reads_nodes else b"", target)
-            for name, target in zip(call.node_names, targets, strict=True)
-        )
+        if not call.targets:
+            return [payloads.node_record(nodes, name) for name in names]
+        return [
+            record(name, payloads.node(nodes, name) if host.reads_nodes else b"", payloads.pod(target))
+            for name, target in zip(names, call.targets, strict=True)
+        ]
 
     def _fail(self, export: str, error: Exception) -> GuestError:
         causes = [f"the guest failed in {export}: {self._cause(error)}"]

@@ -3,6 +3,7 @@
 from kuberth.framework import Nodes, PodInfo
 from kuberth.objects import Node
 from kuberth_plugins.wasm import protobuf
+from kuberth_plugins.wasm.driver import node_in, record
 
 _MAX_PODS = 4096
 """Enough for the suspects of a preemption, which are sent again for each reprieve."""
@@ -15,13 +16,17 @@ class Payloads:
 
     def node(self, nodes: Nodes, name: str) -> bytes:
         """Empty if there is no such node."""
+        return node_in(self.node_record(nodes, name))
+
+    def node_record(self, nodes: Nodes, name: str) -> bytes:
+        """It is kept as the driver takes it, since that is how nearly all are sent."""
         if (info := nodes.get(name)) is None:
-            return b""
+            return record(name)
         cached = self._nodes.get(name)
         if cached is None or cached[0] is not info.node:
             if len(self._nodes) > 2 * len(nodes):
                 self._nodes = {name: each for name, each in self._nodes.items() if nodes.get(name) is not None}
-            cached = self._nodes[name] = info.node, protobuf.encode("Node", info.node.to_dict())
+            cached = self._nodes[name] = info.node, record(name, protobuf.encode("Node", info.node.to_dict()))
         return cached[1]
 
     def node_list(self, nodes: Nodes) -> bytes:
