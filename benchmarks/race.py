@@ -157,7 +157,7 @@ class _Run:
 
 
 def _record_profile(until: ExitStack, scheduler: Process, output: Path) -> None:
-    flags = [f"--pid={scheduler.popen.pid}", "--format=raw", "--nonblocking", f"--output={output}"]
+    flags = [f"--pid={scheduler.popen.pid}", "--rate=50", "--format=raw", "--nonblocking", f"--output={output}"]
     spy = until.enter_context(Process([PY_SPY, "record", *flags], scheduler.log_file.with_name("py-spy.log")))
 
     @until.callback
