@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -36,6 +37,8 @@ class Result:
     """The scheduler's own, from the first write to a pod, or the start of a stream, until its events have drained."""
     server_cpu_ms_per_pod: float
     """The API server's, over the same time."""
+    total_cpu_seconds: float
+    """The scheduler's, with its start-up and whatever it decided before its first write arrived."""
     peak_mib: float
     seconds_to_first_binding: float
     events: int
@@ -99,8 +102,8 @@ class _Run:
 
     def measure(self, scheduler: Process, workload: Workload) -> None:
         if stream := workload.stream:
-            count = len(stream.steady) + len(stream.surge)
-            self._due = offer(self._plane, stream, len(workload.cluster), lambda: self._wait_bound(scheduler, count))
+            all_bound = partial(self._wait_bound, scheduler, len(stream.steady) + len(stream.surge))
+            self._due = offer(self._plane, stream, len(workload.cluster), all_bound, self._seconds_left())
         elif workload.all_fit:
             self._wait_bound(scheduler, len(workload.backlog))
         self._wait_until_quiet(scheduler)
@@ -122,6 +125,7 @@ class _Run:
             pods_per_second_with_events=count / (max(ended, self._last_event) - began),
             cpu_ms_per_pod=1000 * self._cpu / len(bound_at),
             server_cpu_ms_per_pod=1000 * self._server_cpu / len(bound_at),
+            total_cpu_seconds=self._cpu_at_start[0] + self._cpu,
             peak_mib=self._peak_mib,
             seconds_to_first_binding=min(bound_at.values()) - self._launched,
             events=self._events,

@@ -28,6 +28,7 @@ def markdown(results: Results) -> str:
         "Events delivered": ("events", 0),
         "Pods/s to the last event": ("pods_per_second_with_events", 0),
         "API server CPU, ms a pod": ("server_cpu_ms_per_pod", 1),
+        "CPU with start-up, s": ("total_cpu_seconds", 1),
         "Peak MiB": ("peak_mib", 0),
     }
     details = _table(

@@ -22,7 +22,9 @@ _HEARTBEAT_SECONDS = 300
 _CONNECTIONS = 32
 
 
-def offer(plane: ControlPlane, stream: Stream, node_count: int, until: Callable[[], object]) -> dict[str, float]:
+def offer(
+    plane: ControlPlane, stream: Stream, node_count: int, until: Callable[[], object], timeout: float
+) -> dict[str, float]:
     """Returns when each pod was due, by `time.monotonic`. The churn goes on while `until` blocks."""
     creator, churner = (LeanClient(plane.server, plane.ca_file, plane.token) for _ in range(2))
     surge_begins = len(stream.steady) / STEADY_PER_SECOND + _PAUSE_SECONDS
@@ -33,7 +35,7 @@ def offer(plane: ControlPlane, stream: Stream, node_count: int, until: Callable[
 
     async def run() -> None:
         churn = asyncio.create_task(churner.send(_churn(churner, node_count), connections=1))
-        await creator.send(timetable, _CONNECTIONS)
+        await asyncio.wait_for(creator.send(timetable, _CONNECTIONS), timeout)
         await asyncio.to_thread(until)
         if not churn.cancel():
             churn.result()
