@@ -29,6 +29,8 @@ MAX_STALL_SECONDS = 1
 _PENDING_PODS = 100
 _CHURN_BATCH = 500
 _DEADLINE_SECONDS = 600
+_SERVER_FLAGS = ["--enable-priority-and-fairness=false", "--request-timeout=10m"]
+"""kube-scheduler lists the pods in one request, and would start again if that took the default minute."""
 _SERVER_MEMORY = "11GiB"
 """A soft limit, which leaves room for kube-scheduler on a machine of 24 GiB."""
 _LEASE, _LEASE_NAMESPACE = "kuberth", "kube-system"
@@ -166,7 +168,7 @@ def main(
             print(f"Making {nodes:,} nodes and {pods:,} pods", flush=True)
             save_large_cluster(saved, nodes, pods)
         os.environ["GOMEMLIMIT"] = _SERVER_MEMORY
-        with ControlPlane(["--enable-priority-and-fairness=false"], saved=saved) as plane:
+        with ControlPlane(_SERVER_FLAGS, saved=saved) as plane:
             del os.environ["GOMEMLIMIT"]  # kube-scheduler runs without
             missed = compare(plane, runs, churn)
     if missed:
