@@ -64,7 +64,6 @@ def test_both_schedulers_place_volumes_alike(bench):
                 pytest.fail(f"# PARITY_SEED={seed}\n{reproducer.report(bench, comparison)}", pytrace=False)
             if comparison.differences:
                 exercised[exception_for(comparison).__name__] += 1
-                continue
             compared += 1
             decision = comparison.upstream
             exercised.update(reason for reason in REQUIRED if reason in decision.rejection)
