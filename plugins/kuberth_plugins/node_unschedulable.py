@@ -21,8 +21,9 @@ _CORDONED = Status.unresolvable("node(s) were unschedulable")
 
 class NodeUnschedulable(FilterPlugin):
     def filter_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Iterator[Rejection]:
-        if not pod.spec.tolerates(_CORDON):
-            yield nodes.attribute(_is_cordoned).equals(True), _CORDONED
+        cordoned = nodes.attribute(_is_cordoned)
+        if True in cordoned.values and not pod.spec.tolerates(_CORDON):
+            yield cordoned.equals(True), _CORDONED
 
     def events_to_register(self) -> list[ClusterEvent]:
         return [ClusterEvent(NODES, Action.ADD | Action.UPDATE_NODE_TAINT, _became_schedulable)]

@@ -32,7 +32,7 @@ class NodeResourcesBalancedAllocation(PreScorePlugin, ScorePlugin):
 
     def pre_score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Status | None:
         # Pods that request nothing change no balance, so they would all pile onto the same node.
-        requests_some = any(each.amount for each in scored(self.args.resources, pod.requests))
+        requests_some = any(amount for _, _, amount in scored(self.args.resources, pod.requests))
         return None if requests_some else Status.skip()
 
     def score_nodes(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> Ints:

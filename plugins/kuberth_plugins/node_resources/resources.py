@@ -1,7 +1,7 @@
 """Which resources the scheduler tracks, and which of them a score looks at."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -20,12 +20,8 @@ class ResourceSpec(PluginArgs, frozen=True):
 CPU_AND_MEMORY = (ResourceSpec("cpu"), ResourceSpec("memory"))
 
 
-class Demand(NamedTuple):
-    """A resource that is scored, and how much of it the pod requests."""
-
-    name: str
-    weight: int
-    amount: int
+Demand = tuple[str, int, int]
+"""A resource that is scored, its weight, and how much of it the pod requests."""
 
 
 def is_scalar(name: str) -> bool:
@@ -36,8 +32,9 @@ def is_scalar(name: str) -> bool:
 
 def scored(resources: Iterable[ResourceSpec], requests: Mapping[str, int]) -> tuple[Demand, ...]:
     """A scalar resource counts only for pods that want it, so that others are not drawn to GPU nodes."""
-    return tuple(
-        Demand(each.name, each.weight or 1, requests.get(each.name, 0))
+    demands = [
+        (each.name, each.weight or 1, requests.get(each.name, 0))
         for each in resources or CPU_AND_MEMORY
         if each.name in BASIC_RESOURCES or (requests.get(each.name) and is_scalar(each.name))
-    )
+    ]
+    return tuple(demands)

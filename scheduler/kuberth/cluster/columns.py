@@ -82,13 +82,6 @@ class AttributeColumn(Column):
         return code
 
 
-class DerivedColumn(Column):
-    """What a plugin has worked out for each node. It is brought up to date when it is read."""
-
-    as_of = 0
-    """The table's `change_count` at that time."""
-
-
 KeyT = TypeVar("KeyT", bound=Hashable)
 ColumnT = TypeVar("ColumnT", bound=Column)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kuberth.cluster.columns import AmountColumn, AttributeColumn, Column, ColumnCache, DerivedColumn
+from kuberth.cluster.columns import AmountColumn, AttributeColumn, Column, ColumnCache
+from kuberth.cluster.derived import DerivedColumn
 from kuberth.cluster.node_entry import ImageIndex, NodeEntry
 from kuberth.cluster.pod_index import PodIndex, TagWatchers
 from kuberth.framework import AffinityTerm, Ints, PodInfo, PodQuery
@@ -33,7 +34,7 @@ class NodeTable:
         self.version = 0
         """Rises whenever a node is added, changed or removed."""
         self.change_count = 0
-        """Rises whenever a node or the pods on it change."""
+        """Rises whenever a row's amounts may have changed."""
         self._capacity = 64
         self._changed_at: Ints = np.zeros(self._capacity, dtype=np.int64)
 
@@ -130,7 +131,6 @@ class NodeTable:
 
     def pod_replaced(self, row: int, old: PodInfo, new: PodInfo) -> None:
         """The node's record has a newer version of a pod, with the same requests and tags."""
-        self._mark_changed(row)
         tags = new.tags()
         self.pods.replace(old, new, tags)
         for query in self.queries.concerned_by(tags):

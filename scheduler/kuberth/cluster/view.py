@@ -105,10 +105,7 @@ class NodesView:
         column = table.derived.get(compute)
         if column.as_of < table.change_count:
             changed = table.rows_changed_since(column.as_of)
-            # Gathering many rows costs more than computing all of them.
-            stale = NodesView(table, changed if len(changed) < len(table.entries) // 4 else None)
-            if len(stale):
-                column.array[stale.rows] = compute(stale).astype(np.int64, casting="safe", copy=False)
+            column.refresh(changed, table.entries, lambda rows: compute(NodesView(table, rows)))
             column.as_of = table.change_count
         return column.array[self.rows].copy()  # scores outlive a what-if that changes the column
 

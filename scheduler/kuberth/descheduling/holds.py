@@ -3,7 +3,7 @@
 Only a pod that exists can be nominated. Until the replacement does, a filter keeps its room from other pods.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -57,7 +57,7 @@ class MovesInFlight:
         """True inside a what-if that has placed them all, and so needs no holds."""
         self.arrivals: set[str] = set()
         """UIDs of the replacements that were created during this pass."""
-        self.results: Counter[tuple[str, ...]] = Counter()
+        self.results: dict[tuple[str, ...], int] = defaultdict(int)
         self.kept_out: dict[str, PodInfo] = {}
         """The pods that a hold has turned away. No event would tell them that it ended."""
         handle.informer(PODS).subscribe(self._on_pod)

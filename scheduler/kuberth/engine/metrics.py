@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import accumulate
@@ -158,9 +158,9 @@ class Metrics:
     def gauge(self, name: str, description: str, labels: Sequence[str], read: Callable[[], Samples]) -> None:
         self.registry.register(_Reading(GaugeMetricFamily, name, description, labels, read))
 
-    def tally(self, name: str, description: str, labels: Sequence[str]) -> Counter[tuple[str, ...]]:
+    def tally(self, name: str, description: str, labels: Sequence[str]) -> dict[tuple[str, ...], int]:
         """A counter kept as a dict from label values, which is far cheaper to bump than the client's."""
-        tally: Counter[tuple[str, ...]] = Counter()
+        tally: dict[tuple[str, ...], int] = defaultdict(int)
         self.registry.register(_Reading(CounterMetricFamily, name, description, labels, lambda: tally))
         return tally
 

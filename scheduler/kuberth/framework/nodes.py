@@ -126,9 +126,9 @@ class Nodes(Protocol):
         """
 
     def derived(self, compute: Callable[["Nodes"], Ints]) -> Ints:
-        """`compute(self)`, where a node's number depends on that Node and the pods on it alone.
+        """`compute(self)`, for a `compute` that reads only `allocatable`, `requested` and `non_zero_requested`.
 
-        Next time, an equal `compute` gets only the nodes that have changed, so make it a frozen dataclass of what
+        An equal `compute` is spared the nodes whose amounts it has seen, so make it a frozen dataclass of what
         it needs to know about the pod. It may be asked about any of the cluster's nodes.
         """
 

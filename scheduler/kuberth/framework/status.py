@@ -20,6 +20,8 @@ class Code(Enum):
     PENDING = "Pending"
     """The pod waits for something that the plugin expects soon, and is then retried without backoff."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and a cycle needs dozens
+
 
 _REJECTIONS = (Code.UNSCHEDULABLE, Code.UNSCHEDULABLE_AND_UNRESOLVABLE, Code.PENDING)
 

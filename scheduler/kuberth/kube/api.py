@@ -1,7 +1,7 @@
 """The framework's Api on a real API server."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -29,16 +29,13 @@ class KubeApi:
     ) -> None:
         self._connection = connection
         self._pool = pool
-        self._check_leading = check_leading
+        self._request_as_leader = partial(connection.request, timeout=timeout, before_sending=check_leading)
         self._timeout = timeout
 
-    async def write(
+    def write(
         self, lane: Lane, method: str, path: str, body: object, content_type: str = "application/json"
-    ) -> bytes:
-        async with self._pool.slot(lane):
-            return await self._connection.request(
-                method, path, body, content_type=content_type, timeout=self._timeout, before_sending=self._check_leading
-            )
+    ) -> Awaitable[bytes]:
+        return self._pool.run(lane, partial(self._request_as_leader, method, path, body, content_type=content_type))
 
     async def get(self, resource: Resource[ObjectT], namespace: str, name: str) -> ObjectT:
         path = path_of(resource, namespace, name)
@@ -80,11 +77,8 @@ class KubeApi:
             "deleteOptions": {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_period_seconds},
         }
         path = path_of(PODS, pod.namespace, pod.name, "eviction")
-        async with self._pool.slot(Lane.STATUS):
-            # A disruption budget's 429 is an answer, and not throttling.
-            await self._connection.request(
-                "POST", path, eviction, timeout=self._timeout, before_sending=self._check_leading, max_throttled=0
-            )
+        # A disruption budget's 429 is an answer, and not throttling.
+        await self._pool.run(Lane.STATUS, partial(self._request_as_leader, "POST", path, eviction, max_throttled=0))
 
     async def bind(self, pod: PodInfo, node_name: str) -> None:
         try:

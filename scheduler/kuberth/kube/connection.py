@@ -45,6 +45,11 @@ def _collection_path(api_version: str, plural: str, namespace: str) -> str:
     return f"/{root}/{api_version}{scope}/{quote(plural, safe='')}"
 
 
+@lru_cache(maxsize=16)
+def _total_timeout(seconds: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=seconds)
+
+
 def backoff_delays(first: float = 0.2, longest: float = 10.0) -> Iterator[float]:
     """Doubling delays with jitter, so that clients which failed together do not return together."""
     while True:
@@ -100,7 +105,7 @@ class Connection:
     ) -> bytes:
         """`before_sending` runs before every try, and may raise to prevent it."""
         data = None if body is None else msgspec.json.encode(body)
-        limits = aiohttp.ClientTimeout(total=timeout)
+        limits = _total_timeout(timeout)
         throttled = 0
         while True:
             try:

@@ -3,9 +3,11 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from enum import IntEnum
+from typing import TypeVar
+
+T = TypeVar("T")
 
 POOL_SIZE = 32
 EVENT_SLOTS = 8
@@ -51,14 +53,14 @@ class WritePool:
         self._buckets = (shared, shared, _TokenBucket(qps, burst))
         self._refill: asyncio.Handle | None = None
 
-    @asynccontextmanager
-    async def slot(self, lane: Lane) -> AsyncIterator[None]:
+    async def run(self, lane: Lane, write: Callable[[], Awaitable[T]]) -> T:
+        """Start the write once it has a slot."""
         granted = asyncio.get_running_loop().create_future()
         self._waiting[lane].append(granted)
         self._dispatch()
         try:
             await granted
-            yield
+            return await write()
         finally:
             if not granted.cancelled():
                 self._in_flight[lane] -= 1

@@ -3,13 +3,10 @@
 from dataclasses import dataclass, field
 from random import Random
 
-import numpy as np
 import pytest
-from msgspec.structs import replace
 
 from kuberth.cluster.cache import Cache
 from kuberth.cluster.validation import validate_state
-from kuberth.framework import PodInfo
 from tests.unit.cluster.test_columns import a_node, a_pod
 
 
@@ -47,6 +44,15 @@ def test_an_equal_function_gets_only_what_changed(cache):
     assert len(asked_about(cache.nodes, millicores=200)) == 39
 
 
+def test_a_node_that_comes_to_look_like_another_is_not_computed(cache):
+    cache.set_node(a_node("twin", cpu="1"))
+    asked_about(cache.nodes)
+    cache.set_pod(a_pod("p", "n0"))
+    assert asked_about(cache.nodes) == ["n0"]
+    cache.set_pod(a_pod("q", "twin"))
+    assert asked_about(cache.nodes) == []
+
+
 def test_a_view_with_supposed_pods_leaves_nothing_behind(cache):
     asked_about(cache.nodes)
     asked_about(cache.nodes.with_pods([a_pod("p", "n3")]))
@@ -57,17 +63,6 @@ def test_a_result_does_not_change_later(cache):
     before = cache.nodes.derived(RoomAfter(0))
     with cache.what_if(add=[a_pod("p", "n0", cpu="1")], remove=[]):
         assert (before[0], cache.nodes.derived(RoomAfter(0))[0]) == (1000, 0)
-
-
-def test_a_pod_that_changes_but_keeps_its_room_still_changes_its_node(cache):
-    def terminating(nodes):
-        return np.array([sum(pod.terminating for pod in node.pods) for node in nodes])
-
-    running = a_pod("p", "n0")
-    cache.set_pod(running)
-    assert cache.nodes.derived(terminating)[0] == 0
-    cache.set_pod(PodInfo(replace(running.pod, metadata=replace(running.metadata, deletion_timestamp="now"))))
-    assert cache.nodes.derived(terminating)[0] == 1
 
 
 def test_fractions_are_refused_and_not_cut_off(cache):

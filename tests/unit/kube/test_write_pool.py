@@ -32,12 +32,14 @@ class Writes:
         await settle()
 
     async def _write(self, lane):
-        async with self.pool.slot(lane):
+        async def hold():
             self.holding[asyncio.current_task()] = lane
             try:
                 await asyncio.Future()
             finally:
                 del self.holding[asyncio.current_task()]
+
+        await self.pool.run(lane, hold)
 
 
 async def settle():
@@ -104,8 +106,7 @@ async def test_a_cancelled_write_neither_leaks_a_slot_nor_makes_one(turns):
 async def test_a_write_that_fails_frees_its_slot():
     writes = Writes()
     with pytest.raises(ZeroDivisionError):
-        async with writes.pool.slot(Lane.BINDING):
-            raise ZeroDivisionError
+        await writes.pool.run(Lane.BINDING, lambda: 1 / 0)
     await writes.start(Lane.BINDING, 100)
     assert writes.in_flight == {Lane.BINDING: SHARED_SLOTS}
 

@@ -5,14 +5,15 @@ import inspect
 import math
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from functools import cache
 from time import perf_counter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import structlog
 
-from kuberth.engine.metrics import Metrics
+from kuberth.engine.metrics import Metrics, Series
 from kuberth.framework import ApiError, Clock, Code, Plugin, PluginError, Status
-from kuberth.framework.status import SKIP, SUCCESS
+from kuberth.framework.status import SUCCESS
 from kuberth.objects import format_duration
 
 PluginT = TypeVar("PluginT", bound=Plugin)
@@ -64,6 +65,8 @@ class Calls:
         self._clock = clock
         self._overdue = overdue
         self._slow_logged_at: dict[tuple[str, str], float] = {}
+        self._evaluations = metrics.plugin_evaluations
+        self._point_series = cache(lambda point, code: metrics.point_duration(point, code.value, profile_name))
         self.timed = False
         """Whether each plugin's time is recorded. As upstream, one attempt in ten pays for that."""
 
@@ -122,10 +125,10 @@ class Calls:
             self._overdue.pop(limit, None)
 
     def evaluated(self, point: str, plugin_name: str) -> None:
-        self._metrics.plugin_evaluations[plugin_name, point, self._profile_name] += 1
+        self._evaluations[plugin_name, point, self._profile_name] += 1
 
     def point(self, point: str) -> "PointTimer":
-        return PointTimer(self._metrics, point, self._profile_name)
+        return PointTimer(self._point_series, point)
 
     def _observe(self, point: str, plugin_name: str, result: object, seconds: float) -> None:
         code = result.code if isinstance(result, Status) and isinstance(result.code, Code) else Code.SUCCESS
@@ -148,31 +151,25 @@ class Overdue(NamedTuple):
 class PointTimer:
     """Times a whole extension point. Set `code` if it does not end in success or an exception."""
 
-    __slots__ = ("_metrics", "_point", "_profile_name", "_started", "code")
+    __slots__ = ("_point", "_series", "_started", "code")
 
-    def __init__(self, metrics: Metrics, point: str, profile_name: str) -> None:
-        self._metrics = metrics
+    def __init__(self, series: Callable[[str, Code], Series], point: str) -> None:
+        self._series = series
         self._point = point
-        self._profile_name = profile_name
-        self.code = Code.SUCCESS
 
     def __enter__(self) -> "PointTimer":
+        self.code = SUCCESS.code
         self._started = perf_counter()
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        code = Code.ERROR if error_type else self.code
-        self._metrics.point_duration(self._point, code.value, self._profile_name).observe(
-            perf_counter() - self._started
-        )
+    def __exit__(self, error_type: object, error: object, traceback: object) -> None:
+        self._series(self._point, Code.ERROR if error_type else self.code).observe(perf_counter() - self._started)
 
 
 def checked_status(point: str, plugin_name: str, result: object, allowed: Collection[Code] = REJECTIONS) -> Status:
     """A plugin's result as a Status that is a success or has an `allowed` code."""
     if result is None:
         return SUCCESS
-    if result is SKIP and Code.SKIP in allowed:  # most plugins have nothing to say about most pods
-        return SKIP
     if not isinstance(result, Status):
         if inspect.iscoroutine(result):
             result.close()

@@ -20,7 +20,7 @@ from kuberth.framework import (
     Rejection,
     Status,
 )
-from kuberth.framework.status import SUCCESS
+from kuberth.framework.status import SKIP, SUCCESS
 
 _PRE_FILTER_CODES = REJECTIONS | {Code.SKIP}
 
@@ -71,6 +71,9 @@ class Filters:
                 result = self._calls.call(
                     "PreFilter", each.name, each.plugin.pre_filter, state.view(each.name), pod, nodes
                 )
+                if result is SKIP:  # what most plugins say about most pods, so it is spared the checks
+                    state.skipped_filters.add(each.name)
+                    continue
                 if isinstance(result, PreFilterResult):
                     narrowed[each.name] = self._calls.call("PreFilter", each.name, _node_names, result)
                     result = None if frozenset.intersection(*narrowed.values()) else not_satisfying(list(narrowed))
@@ -104,7 +107,7 @@ class Filters:
     def filter(self, state: CycleState, pod: PodInfo, nodes: Nodes, statuses: NodeStatuses) -> Mask:
         """Which nodes pass. Why the others do not goes into `statuses`."""
         passed = np.ones(len(nodes), dtype=np.bool_)
-        if not len(nodes):
+        if not len(passed):
             return passed
         for each in self._filters:
             if each.name in state.skipped_filters:

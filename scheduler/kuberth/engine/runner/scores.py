@@ -18,6 +18,9 @@ from kuberth.framework import (
     PreScorePlugin,
     ScorePlugin,
 )
+from kuberth.framework.status import SKIP, SUCCESS
+
+_PRE_SCORE_CODES = (Code.SKIP,)
 
 
 class Scores:
@@ -43,7 +46,7 @@ class Scores:
                 result = self._calls.call(
                     "PreScore", each.name, each.plugin.pre_score, state.view(each.name), pod, nodes
                 )
-                if checked_status("PreScore", each.name, result, (Code.SKIP,)).code is Code.SKIP:
+                if result is SKIP or checked_status("PreScore", each.name, result, _PRE_SCORE_CODES) is not SUCCESS:
                     state.skipped_scores.add(each.name)
 
     def score(self, state: CycleState, pod: PodInfo, nodes: Nodes) -> NodeScores:
@@ -69,8 +72,8 @@ class Scores:
                 "ScoreExtensionNormalize", each.name, whole_numbers, normalize, state, pod, nodes, scores
             )
         # Read as unsigned, a negative score is huge, so one pass checks both ends of the range.
-        if scores.view(np.uint64).max() > MAX_NODE_SCORE:
-            position = int(scores.view(np.uint64).argmax())
+        position = int(scores.view(np.uint64).argmax())
+        if not 0 <= scores[position] <= MAX_NODE_SCORE:
             cause = f"scored {scores[position]} for node {nodes[position].name}, outside 0 to {MAX_NODE_SCORE}"
             raise PluginError("Score", each.name, cause)
         return scores
