@@ -128,6 +128,7 @@ class Nodes(Protocol):
     def derived(self, compute: Callable[["Nodes"], Ints]) -> Ints:
         """`compute(self)`, for a `compute` that reads only `allocatable`, `requested` and `non_zero_requested`.
 
+        A node's result must follow from its own amounts alone, so compare nodes in `normalize_score`.
         An equal `compute` is spared the nodes whose amounts it has seen, so make it a frozen dataclass of what
         it needs to know about the pod. It may be asked about any of the cluster's nodes.
         """
