@@ -141,7 +141,8 @@ def test_a_gang_that_cannot_complete_says_so_on_its_group(cluster, embedded):
 def test_a_starving_gang_holds_freed_room(cluster, embedded):
     cluster.add(*gpu_nodes(2), *(gpu_pod(f"old-{n}", nodeName=f"node-{n}") for n in range(2)), *gang("big", 2))
     embedded("Coscheduling", args={"Coscheduling": {"starvationSeconds": 0}})
-    cluster.wait_pending("big-1", "Room is held")
+    # Only the member that is tried for the whole gang is sure to be told.
+    eventually(lambda: any("Room is held" in str(each["status"]) for each in cluster.items("Pod")), "a hold")
     cluster.delete("Pod", "old-0")
     cluster.add(gpu_pod("small"))
     cluster.wait_pending("small", "held for gang default/big")
