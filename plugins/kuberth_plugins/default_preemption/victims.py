@@ -84,10 +84,9 @@ class VictimFinder:
     def least_harmful(self, candidates: Mapping[str, Victims]) -> str:
         def harm(victims: Victims) -> tuple[int, ...]:
             priorities = [victim.priority for victim in victims.pods]
-            broken = len(self._breakers(victims.pods)) if self._groups else 0
             # The offset makes each victim add to the sum, even one of negative priority.
             total = sum(priorities) + 2**31 * len(priorities)
-            return victims.pdb_violations, broken, max(priorities), total, len(priorities)
+            return victims.pdb_violations, len(self._breakers(victims.pods)), max(priorities), total, len(priorities)
 
         harms = list(map(harm, candidates.values()))
         least, chosen, latest = min(harms), "", (0, "")

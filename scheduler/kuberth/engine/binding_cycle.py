@@ -19,7 +19,7 @@ from kuberth.objects import PODS
 MAX_BINDS_IN_FLIGHT = 64
 """Deciding pauses here, so an urgent pod never waits for thousands of earlier decisions to be written."""
 _RESUME_AT = 32
-"""Cycles that follow one another find their code and columns in the processor's cache, and cost far less."""
+"""Resuming well below the cap lets cycles run back to back, and not one for each binding that ends."""
 _STALE_WATCH_POLL_SECONDS = 0.1
 
 

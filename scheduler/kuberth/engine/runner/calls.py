@@ -156,9 +156,9 @@ class PointTimer:
     def __init__(self, series: Callable[[str, Code], Series], point: str) -> None:
         self._series = series
         self._point = point
+        self.code = Code.SUCCESS
 
     def __enter__(self) -> "PointTimer":
-        self.code = SUCCESS.code
         self._started = perf_counter()
         return self
 
